@@ -1,0 +1,161 @@
+"""The gradient tape: a record of the ops that touch what it watches, for the backward walk."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from kerasish import tree
+from kerasish._engine.autodiff.backward import backward, open_operands
+from kerasish._engine.core import context
+from kerasish._engine.core.convert import as_tensor
+from kerasish._engine.core.dtypes import FLOATS
+from kerasish._engine.core.errors import user_line
+from kerasish._engine.core.graph import Node
+from kerasish._engine.core.observed import observe
+from kerasish._engine.core.sizes import may_match
+from kerasish._engine.core.tensor import Tensor
+from kerasish._engine.core.variable import Variable
+from kerasish._engine.primitives.shape import full, identity
+
+
+class GradientTape:
+    """Records ops inside a `with` block, so that `gradient` can differentiate them.
+
+    ```python
+    with GradientTape() as tape:
+        loss = ops.sum(model(x) ** 2)
+    gradients = tape.gradient(loss, model.trainable_variables)
+    ```
+
+    Tapes nest, for higher derivatives. Inside a compiled function, the gradient is compiled too.
+
+    Args:
+        persistent: allow more than one call of `gradient`, at the cost of holding the record longer.
+        watch_accessed_variables: watch every trainable variable that is read.
+    """
+
+    def __init__(self, persistent: bool = False, watch_accessed_variables: bool = True) -> None:
+        self._persistent, self._watches_reads = persistent, watch_accessed_variables
+        self._nodes: list[Node] = []
+        self._tracked: set[Any] = set()
+        self._reads: set[Tensor] = set()
+        self._variables: dict[Variable, None] = {}
+        self._spent_at: str | None = None
+
+    def __enter__(self) -> GradientTape:
+        trace, tapes = context.current()
+        if self in tapes:
+            raise ValueError(f"{user_line()} enters a tape that is already recording. Use a second tape to nest.")
+        context.replace(context.Context(trace, (*tapes, self)))
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        context.replace(self._without_self())
+
+    def _without_self(self) -> context.Context:
+        trace, tapes = context.current()
+        return context.Context(trace, tuple(tape for tape in tapes if tape is not self))
+
+    @contextmanager
+    def stop_recording(self) -> Iterator[None]:
+        """Leave the ops of a `with` block off this tape."""
+        with context.entered(self._without_self()):
+            yield
+
+    def reset(self) -> None:
+        """Forget all that was recorded and watched."""
+        self._nodes, self._tracked, self._reads, self._variables, self._spent_at = [], set(), set(), {}, None
+
+    def watch(self, tensor: Any) -> None:
+        """Record what happens to a tensor or a variable, or to each in a nested structure."""
+        for leaf in tree.flatten(tensor):
+            _require_source(leaf, "watch")
+            self._tracked.add(leaf)
+            if isinstance(leaf, Variable):
+                self._variables[leaf] = None
+
+    def watched_variables(self) -> tuple[Variable, ...]:
+        """The variables watched so far, in order of first use."""
+        return tuple(self._variables)
+
+    def record_read(self, variable: Variable, tensor: Tensor) -> None:
+        observe(variable)
+        if self._watches_reads and variable.trainable:
+            self.watch(variable)
+        if variable in self._tracked and tensor not in self._reads:
+            self._reads.add(tensor)
+            self.record(Node(identity, [variable], [tensor], {}))  # type: ignore[list-item]
+
+    def record(self, node: Node) -> None:
+        if any(open_operands(node, self._tracked)):
+            self._nodes.append(node)
+            self._tracked.update(tensor for tensor in node.outputs if tensor.dtype in FLOATS)
+
+    def tracks(self, tensor: Any) -> bool:
+        return tensor in self._tracked
+
+    def gradient(self, target: Any, sources: Any, output_gradients: Any = None, unconnected_gradients: str = "none") -> Any:
+        """The gradient of the sum of `target` for each of `sources`, nested as `sources` is.
+
+        Args:
+            target: a tensor, or a nested structure of them.
+            sources: watched tensors and variables.
+            output_gradients: a weight for each element of `target`, nested like it. By default ones.
+            unconnected_gradients: `"none"` or `"zero"`, for a source that `target` does not depend on.
+
+        Returns:
+            Tensors, or `IndexedSlices` for a source that was only gathered from.
+        """
+        if self._spent_at is not None:
+            raise RuntimeError(
+                f"{user_line()} asks a tape that {self._spent_at} already spent. Use GradientTape(persistent=True) "
+                "to call gradient more than once."
+            )
+        if unconnected_gradients not in ("none", "zero"):
+            raise ValueError(f"unconnected_gradients must be 'none' or 'zero', got {unconnected_gradients!r}.")
+        flat_sources = tree.flatten(sources)
+        for source in flat_sources:
+            _require_source(source, "gradient")
+        seeds = self._seeds(target, output_gradients)
+        with context.entered(context.current() if self._persistent else self._without_self()):
+            watched = [source for source in flat_sources if source in self._tracked]
+            found = dict(zip(watched, backward(list(self._nodes), seeds, watched), strict=True))
+        if not self._persistent:
+            self._nodes, self._tracked, self._reads, self._spent_at = [], set(), set(), user_line()
+        gradients = [found.get(source) for source in flat_sources]
+        if unconnected_gradients == "zero":
+            pairs = zip(gradients, flat_sources, strict=True)
+            gradients = [full(source.shape, 0, source.dtype) if g is None else g for g, source in pairs]
+        return tree.pack_sequence_as(sources, gradients)
+
+    @staticmethod
+    def _seeds(target: Any, output_gradients: Any) -> list[tuple[Any, Any]]:
+        targets = tree.flatten(target)
+        if output_gradients is None:
+            weights = [None] * len(targets)
+        else:
+            weights = tree.flatten(output_gradients) if tree.is_nested(target) else [output_gradients]
+        if len(weights) != len(targets):
+            raise ValueError(f"There are {len(targets)} targets but {len(weights)} output_gradients.")
+        seeds = []
+        for y, weight in zip(targets, weights, strict=True):
+            if not isinstance(y, Tensor | Variable):
+                raise TypeError(
+                    f"{user_line()} differentiates a {type(y).__name__}. The target must be a tensor that was "
+                    "computed with ops inside the tape: NumPy functions and float() leave the record."
+                )
+            seed = full(y.shape, 1, y.dtype) if weight is None else as_tensor(weight, y.dtype)
+            if not may_match(seed.shape, y.shape):
+                raise ValueError(f"output_gradients must have its target's shape {y.shape}, got {seed.shape}.")
+            seeds.append((y, seed))
+        return seeds
+
+
+def _require_source(source: Any, method: str) -> None:
+    if not isinstance(source, Tensor | Variable):
+        raise TypeError(
+            f"{user_line()} passes a {type(source).__name__} to tape.{method}, which takes tensors and variables. "
+            "Convert it with ops.convert_to_tensor before computing with it."
+        )

@@ -1,0 +1,1 @@
+"""Tensors, variables, primitives, graphs, and the one point where ops are evaluated or traced."""

@@ -1,0 +1,43 @@
+"""What is listening to ops right now: at most one trace, and that trace's gradient tapes.
+
+The state is context-local, so threads do not mix.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+
+class Context(NamedTuple):
+    trace: Any = None
+    tapes: tuple[Any, ...] = ()
+
+
+_EAGER = Context()
+_context: ContextVar[Context] = ContextVar("kerasish_context", default=_EAGER)
+current = _context.get
+replace = _context.set
+
+
+def is_tracing() -> bool:
+    return current().trace is not None
+
+
+@contextmanager
+def entered(context: Context) -> Iterator[None]:
+    token = _context.set(context)
+    try:
+        yield
+    finally:
+        _context.reset(token)
+
+
+def eagerly() -> Any:
+    """Compute real values and record nothing, even inside a trace: for building layers and state."""
+    return entered(_EAGER)
+
+
+def untaped() -> Any:
+    """Hide ops from the active tapes."""
+    return entered(Context(current().trace))

@@ -1,0 +1,64 @@
+"""Process-wide settings: the default float type, the fuzz factor and the image layout."""
+
+__all__ = [
+    "backend",
+    "epsilon",
+    "floatx",
+    "image_data_format",
+    "set_epsilon",
+    "set_floatx",
+    "set_image_data_format",
+]
+
+_floatx = "float32"
+_epsilon = 1e-7
+_image_data_format = "channels_last"
+
+
+def backend() -> str:
+    """The name of the engine, which is always `"kerasish"`."""
+    return "kerasish"
+
+
+def floatx() -> str:
+    """The dtype that new layers, variables and Python floats get."""
+    return _floatx
+
+
+def set_floatx(value: str) -> None:
+    """Choose the default dtype: `"float32"` is the fast one, `"float64"` suits gradient checks."""
+    global _floatx
+    if value not in ("float32", "float64"):
+        raise ValueError(f"floatx must be 'float32' or 'float64', got {value!r}. Half precision is not supported.")
+    _floatx = str(value)
+
+
+def epsilon() -> float:
+    """The small number that keeps logarithms and divisions finite."""
+    return _epsilon
+
+
+def set_epsilon(value: float) -> None:
+    """Change what `epsilon()` returns."""
+    global _epsilon
+    _epsilon = float(value)
+
+
+def image_data_format() -> str:
+    """Where images keep their channels by default."""
+    return _image_data_format
+
+
+def set_image_data_format(data_format: str) -> None:
+    """Choose `"channels_last"` (the kernels' own layout) or `"channels_first"`."""
+    global _image_data_format
+    _image_data_format = standardize_data_format(str(data_format))
+
+
+def standardize_data_format(data_format: str | None) -> str:
+    """`data_format` checked and in lower case, or the default for `None`."""
+    if data_format is None:
+        return _image_data_format
+    if str(data_format).lower() not in ("channels_last", "channels_first"):
+        raise ValueError(f"data_format must be 'channels_last' or 'channels_first', got {data_format!r}.")
+    return data_format.lower()

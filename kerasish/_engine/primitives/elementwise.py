@@ -159,8 +159,8 @@ where = Primitive(
 
 def _scramble(bits: Any) -> Any:
     """A bijection of uint32 in which each input bit reaches every output bit."""
-    bits = (bits ^ (bits >> 16)) * 0x7FEB352D
-    bits = (bits ^ (bits >> 15)) * 0x846CA68B
+    bits = (bits ^ (bits >> 16)) * 0x73D647A9
+    bits = (bits ^ (bits >> 15)) * 0xCB9D8591
     return bits ^ (bits >> 16)
 
 

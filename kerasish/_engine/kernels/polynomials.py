@@ -1,0 +1,95 @@
+"""exp, log, tanh and erf in float32, without branches, so that they run on whole vectors.
+
+Each reduces its argument to a short interval and evaluates a polynomial that was fitted there by least
+squares at Chebyshev points. All are within 4 units in the last place, and keep NaN and infinities.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+Lanes = Any
+
+_LN2_HIGH = 355 / 512  # Few enough bits that its product with an exponent is exact.
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_ROUNDER = 1.5 * 2**23  # Adding it leaves no bits for a fraction, and the integer in the low bits.
+
+# Coefficients in rising order.
+_EXP_TAIL = (0.5, 0.16666577, 0.0416665546, 0.00836317763, 0.00139261818)  # (e^r - 1 - r) / r², |r| < 0.35
+_TANH_TAIL = (-0.333333289, 0.133327697, -0.0538509096, 0.020997179, -0.00609671416)  # (tanh x - x) / x³ in x²
+_ERF_NEAR = (1.12837917, -0.376126267, 0.112835947, -0.026854212, 0.00518908743, -0.00080168643, 7.87587511e-05)
+_LOG_ERFC = (  # log erfc(1 + t), 0 <= t <= 3
+    *(-1.84960551, -2.6389677, -0.843104742, -0.0415757404, 0.010077808),
+    *(-0.00205430096, 0.000320239568, -3.29608318e-05, 1.63715145e-06),
+)
+
+
+def _horner(x: Lanes, coefficients: Sequence[float]) -> Lanes:
+    total = x.like(coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.multiply_add(x, coefficient)
+    return total
+
+
+def _power_of_two(exponent: Lanes) -> Lanes:
+    return ((exponent + 127) << 23).bits_as("float32")
+
+
+def _split_exp(x: Lanes) -> tuple[Lanes, Lanes]:
+    """An integer n and a small float f, with e^x = 2^n (1 + f)."""
+    x = (x < -104).where(-104, x)
+    x = (x > 89).where(89, x)
+    shifted = x.multiply_add(1 / math.log(2), _ROUNDER)
+    n = shifted - _ROUNDER
+    r = n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x))
+    return shifted.bits_as("int32") - x.like(_ROUNDER).bits_as("int32"), _horner(r, _EXP_TAIL).multiply_add(r * r, r)
+
+
+def _scaled(x: Lanes, n: Lanes) -> Lanes:
+    half = n >> 1  # In two steps, as 2^n alone may overflow or vanish where the product does not.
+    return x * _power_of_two(half) * _power_of_two(n - half)
+
+
+def exp(x: Lanes) -> Lanes:
+    n, f = _split_exp(x)
+    return _scaled(f + 1, n)
+
+
+def expm1(x: Lanes) -> Lanes:
+    n, f = _split_exp(x)
+    scale = _power_of_two(n)
+    return (abs(x) < 16).where(f.multiply_add(scale, scale - 1), _scaled(f + 1, n) - 1)
+
+
+def log(x: Lanes) -> Lanes:
+    """With x = 2^n m and m near 1, log m = 2 artanh((m - 1) / (m + 1)), whose series is short."""
+    tiny = x < 2.0**-126
+    bits = tiny.where(x * 2.0**24, x).bits_as("int32")
+    exponent = (bits - x.like(math.sqrt(0.5)).bits_as("int32")) >> 23
+    m = (bits - (exponent << 23)).bits_as("float32")
+    n = tiny.where(exponent - 24, exponent).cast("float32")
+    s = (m - 1) / (m + 1)
+    series = _horner(s * s, (2 / 3, 2 / 5, 2 / 7, 2 / 9)).multiply_add(s * s * s, s + s)
+    result = n.multiply_add(_LN2_HIGH, n.multiply_add(_LN2_LOW, series))
+    return (x > 0).where((x < math.inf).where(result, x), (x == 0).where(x.like(-math.inf), math.nan))
+
+
+def log1p(x: Lanes) -> Lanes:
+    """log(1 + x), plus the slope times what rounding took from 1 + x."""
+    u = x + 1
+    return (abs(x) < 1).where(log(u) + (x - (u - 1)) / u, log(u))
+
+
+def tanh(x: Lanes) -> Lanes:
+    near = _horner(x * x, _TANH_TAIL).multiply_add(x * x * x, x)
+    size = abs(x)
+    n, f = _split_exp((size > 10).where(20, size + size))
+    far = 1 - 2 / (f + 1).multiply_add(_power_of_two(n), 1)
+    return (size < 0.625).where(near, far.intrinsic("copysign", x))
+
+
+def erf(x: Lanes) -> Lanes:
+    size = abs(x)
+    n, f = _split_exp(_horner((size > 4).where(4, size) - 1, _LOG_ERFC))
+    far = 1 - (f + 1) * _power_of_two(n)
+    return (size < 1).where(x * _horner(x * x, _ERF_NEAR), far.intrinsic("copysign", x))

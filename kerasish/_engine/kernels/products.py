@@ -1,0 +1,85 @@
+"""The block loops and the packing around the register tile.
+
+`contract` computes every matrix product and all three products of a convolution. The planner describes
+the operands with tables of offsets and cuts the work into jobs (`protocol.JOB`); a chunk is a run of jobs.
+Within a job the order is depth block, panel of columns, tile of rows: the panel stays in the first-level
+cache while the rows stream past it.
+
+A packed matrix is a list of panels, each `depth x PANEL` with zeros beyond the last column.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from kerasish._engine.kernels.protocol import DEPTH_BLOCK, DIRECT, JOB, PACKED
+from kerasish._engine.kernels.simd import Floats, Table, at, helper, load, scratch, store
+from kerasish._engine.kernels.target import LANES, PANEL, ROWS
+from kerasish._engine.kernels.tile import ACCUMULATE, BIAS, RELU, tile, transpose_square
+
+_JOB_SIZE = len(JOB)
+_panel_space = scratch(np.float32, DEPTH_BLOCK * PANEL)
+
+
+@helper
+def _pack_panel(panel: Floats, b: Floats, depth: int, columns: int, depth_step: int, column_step: int) -> None:
+    if column_step == 1:
+        for k in range(depth):
+            for j in range(0, PANEL, LANES):
+                store(panel, k * PANEL + j, LANES, load(b, k * depth_step + j, columns - j))
+        return
+    for j in range(0, PANEL, LANES):
+        done = 0
+        while depth_step == 1 and j + LANES <= columns and done + LANES <= depth:
+            transpose_square(at(b, j * column_step + done), column_step, at(panel, done * PANEL + j), PANEL)
+            done += LANES
+        for k in range(done, depth):
+            for lane in range(j, j + LANES):
+                panel[k * PANEL + lane] = b[k * depth_step + lane * column_step] if lane < columns else np.float32(0)
+
+
+def pack(
+    chunk: int, packed: Floats, b: Floats, starts: Table, depth: int, columns: int,
+    depth_step: int, column_step: int, count: int, per_chunk: int,
+) -> None:  # fmt: skip
+    """Pack the matrices that begin at `starts`, which make `count` panels in all."""
+    panels = (columns + PANEL - 1) // PANEL
+    for number in range(chunk * per_chunk, min(count, (chunk + 1) * per_chunk)):
+        column = number % panels * PANEL
+        source = at(b, starts[number // panels] + column * column_step)
+        _pack_panel(at(packed, number * depth * PANEL), source, depth, columns - column, depth_step, column_step)
+
+
+def contract(
+    chunk: int, jobs: Table, bounds: Table, a: Floats, a_rows: Table, a_depths: Table,
+    b: Floats, b_mode: int, depth_step: int, column_step: int,
+    c: Floats, c_rows: Table, bias: Floats, has_bias: int, relu: int,
+) -> None:  # fmt: skip
+    space = _panel_space()
+    epilogue = has_bias * BIAS + relu * RELU
+    for number in range(bounds[chunk], bounds[chunk + 1]):
+        job = at(jobs, number * _JOB_SIZE)
+        left, right, out, terms = at(a, job[0]), at(b, job[1]), at(c, job[2]), at(bias, job[3])
+        first_row, row_end, first_column, column_end = job[4], job[5], job[6], job[7]
+        k, depth_end = job[8], job[9]
+        blocks = (depth_end - k + DEPTH_BLOCK - 1) // DEPTH_BLOCK
+        for block in range(blocks):
+            depth = (depth_end - k + blocks - block - 1) // (blocks - block)
+            flags = (ACCUMULATE if block or job[10] else 0) + (epilogue if block == blocks - 1 else 0)
+            for column in range(first_column, column_end, PANEL):
+                columns = min(PANEL, column_end - column)
+                panel, step = at(right, k * depth_step + column * column_step), depth_step
+                if b_mode != PACKED and (b_mode != DIRECT or columns < PANEL):
+                    _pack_panel(space, panel, depth, columns, depth_step, column_step)
+                    panel, step = space, PANEL
+                row = first_row
+                while row < row_end:
+                    rows = row_end - row
+                    if rows > ROWS:  # Two half tiles keep the units busier than a whole one and a sliver.
+                        rows = ROWS if rows >= 2 * ROWS else (rows + 1) // 2
+                    tile(
+                        rows, columns, depth, left, at(a_rows, row), at(a_depths, k), panel, step,
+                        at(out, column), at(c_rows, row), at(terms, column), flags,
+                    )  # fmt: skip
+                    row += rows
+            k += depth

@@ -1,0 +1,111 @@
+"""The register tile: the innermost loop of every matrix product and convolution.
+
+    c[c_rows[i] + j] = sum over k of a[a_rows[i] + a_depths[k]] * b[k * b_step + j]
+
+for up to `ROWS` rows i and `PANEL` columns j, with all sums held in registers. The left operand is found
+through tables, whose loads hide behind the arithmetic. That is why transposed, strided and convolved
+operands need no copy. The tile owns its edges, and the epilogue: accumulate, add a bias, ReLU.
+"""
+
+from typing import Any
+
+from numba import types
+from numba.extending import intrinsic
+
+from kerasish._engine.kernels.lanes import I64, Lanes
+from kerasish._engine.kernels.loops import cell, counted
+from kerasish._engine.kernels.target import LANES, PANEL, ROWS, VECTORS
+
+ACCUMULATE, BIAS, RELU = 1, 2, 4
+
+
+def _multiply(builder: Any, rows: int, a: Any, a_rows: Any, a_depths: Any, depth: Any, b: Any, b_step: Any) -> list[list[Any]]:
+    zero = Lanes.constant(builder, [0] * LANES, "float32").value
+    sums = [[cell(builder, zero) for _ in range(VECTORS)] for _ in range(rows)]
+    starts = [builder.gep(a, [builder.load(builder.gep(a_rows, [I64(i)]))]) for i in range(rows)]
+    with counted(builder, I64(0), depth) as k:
+        offset, line = builder.load(builder.gep(a_depths, [k])), builder.gep(b, [builder.mul(k, b_step)])
+        right = [Lanes.load(builder, builder.gep(line, [I64(j * LANES)]), "float32", LANES) for j in range(VECTORS)]
+        for start, row in zip(starts, sums, strict=True):
+            left = Lanes.splat(builder, builder.load(builder.gep(start, [offset])), "float32", LANES)
+            for total, vector in zip(row, right, strict=True):
+                builder.store(left.multiply_add(vector, Lanes(builder, builder.load(total), "float32")).value, total)
+    return sums
+
+
+def _finish(builder: Any, sums: list[list[Any]], c: Any, c_rows: Any, bias: Any, flags: Any, masks: list[Any]) -> None:
+    starts = [builder.gep(c, [builder.load(builder.gep(c_rows, [I64(i)]))]) for i in range(len(sums))]
+    cells = [(total, j, builder.gep(start, [I64(j * LANES)])) for start, row in zip(starts, sums, strict=True) for j, total in enumerate(row)]
+
+    def value(total: Any) -> Lanes:
+        return Lanes(builder, builder.load(total), "float32")
+
+    def when(flag: int) -> Any:
+        return builder.if_then(builder.icmp_signed("!=", builder.and_(flags, I64(flag)), I64(0)))
+
+    with when(ACCUMULATE):
+        # Stored at once, because the rows of a transposed convolution may overlap.
+        for total, j, place in cells:
+            result = value(total) + Lanes.load(builder, place, "float32", LANES, masks[j])
+            result.store(place, masks[j])
+            builder.store(result.value, total)
+    with when(BIAS):
+        terms = [Lanes.load(builder, builder.gep(bias, [I64(j * LANES)]), "float32", LANES, masks[j]) for j in range(VECTORS)]
+        for total, j, _ in cells:
+            builder.store((value(total) + terms[j]).value, total)
+    with when(RELU):
+        for total, _, _ in cells:
+            result = value(total)
+            builder.store((result < 0).where(0, result).value, total)
+    with builder.if_then(builder.icmp_signed("!=", flags, I64(ACCUMULATE))):
+        for total, j, place in cells:
+            value(total).store(place, masks[j])
+
+
+@intrinsic
+def tile(
+    typing: Any, rows: Any, columns: Any, depth: Any, a: Any, a_rows: Any, a_depths: Any,
+    b: Any, b_step: Any, c: Any, c_rows: Any, bias: Any, flags: Any,
+) -> Any:  # fmt: skip
+    """`b` must have `PANEL` readable columns, even if fewer are wanted."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        rows, columns, depth, a, a_rows, a_depths, b, b_step, c, c_rows, bias, flags = values
+        done = builder.append_basic_block()
+        cases = builder.switch(rows, done)
+        for count in range(1, ROWS + 1):
+            block = builder.append_basic_block()
+            cases.add_case(I64(count), block)
+            builder.position_at_end(block)
+            sums = _multiply(builder, count, a, a_rows, a_depths, depth, b, b_step)
+            with builder.if_else(builder.icmp_signed("==", columns, I64(PANEL)), likely=True) as (whole, edge):
+                with whole:
+                    _finish(builder, sums, c, c_rows, bias, flags, [None] * VECTORS)
+                with edge:
+                    masks = [Lanes.first(builder, builder.sub(columns, I64(j * LANES)), LANES) for j in range(VECTORS)]
+                    _finish(builder, sums, c, c_rows, bias, flags, masks)
+            builder.branch(done)
+        builder.position_at_end(done)
+
+    word = types.int64
+    return types.void(word, word, word, a, a_rows, a_depths, b, word, c, c_rows, bias, word), lower
+
+
+@intrinsic
+def transpose_square(typing: Any, source: Any, source_step: Any, target: Any, target_step: Any) -> Any:
+    """Transpose `LANES x LANES` floats in registers, by swapping ever larger blocks across the diagonal."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        def line(pointer: Any, step: Any, number: int) -> Any:
+            return builder.gep(pointer, [builder.mul(step, I64(number))])
+
+        rows = [Lanes.load(builder, line(values[0], values[1], i), "float32", LANES) for i in range(LANES)]
+        for size in [1 << bit for bit in range(LANES.bit_length() - 1)]:
+            upper = [LANES + j - size if j & size else j for j in range(LANES)]
+            lower = [LANES + j if j & size else j + size for j in range(LANES)]
+            for i in [i for i in range(LANES) if not i & size]:
+                rows[i], rows[i + size] = rows[i].shuffle(upper, rows[i + size]), rows[i].shuffle(lower, rows[i + size])
+        for i, row in enumerate(rows):
+            row.store(line(values[2], values[3], i))
+
+    return types.void(source, types.int64, target, types.int64), lower

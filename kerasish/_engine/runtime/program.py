@@ -1,0 +1,82 @@
+"""An assembled program, and how it is run: native stretches, with NumPy steps at its STOPs.
+
+A program never changes. Each run has its own slots and borrows an arena, so threads can share one.
+"""
+
+import array
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from kerasish._engine.kernels import protocol
+from kerasish._engine.runtime import loader
+from kerasish._engine.runtime.team import KERNEL, team, thread_count
+
+_arenas: list[tuple[np.ndarray, int]] = []  # Shared by all programs: one for each thread that ever ran at once.
+_HEADER = 3  # The executor's own arguments lie after the slots: entries, slots and team.
+
+
+def _borrow_arena(size: int) -> tuple[np.ndarray, int]:
+    try:
+        arena = _arenas.pop()
+        if len(arena[0]) >= size + 64:
+            return arena
+        del arena
+    except IndexError:
+        pass
+    try:
+        memory = np.empty(size + 64, np.uint8)
+    except MemoryError:
+        raise MemoryError(f"One step needs {size / 2**30:.1f} GiB of working memory. Use a smaller batch size.") from None
+    return memory, memory.ctypes.data + -memory.ctypes.data % 64
+
+
+def release_memory() -> None:
+    _arenas.clear()
+
+
+@dataclass(eq=False)
+class Program:
+    code: np.ndarray
+    slot_count: int
+    arena_size: int
+    is_parallel: bool
+    host_steps: dict[int, Callable[[Sequence[int]], None]]  # By the position of their STOP. They get the slots.
+    constants: list[Any]  # The arrays that the code points at.
+    _blank: array.array = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._blank = array.array("q", bytes(8 * (self.slot_count + _HEADER)))
+        self._blank[protocol.PROGRAM] = self.code.ctypes.data
+        self._execute = KERNEL(loader.executor())
+        self.is_parallel &= thread_count() > 1
+
+    def run(self, addresses: list[int], repeats: int = 1) -> None:
+        """Run with `addresses` in the first free slots."""
+        slots = self._blank[:]
+        slots[protocol.FIRST_FREE_SLOT : protocol.FIRST_FREE_SLOT + len(addresses)] = array.array("q", addresses)
+        base = slots.buffer_info()[0]
+        arena = _borrow_arena(self.arena_size)
+        slots[protocol.SLOTS], slots[protocol.REPEATS], slots[protocol.ARENA] = base, repeats, arena[1]
+        slots[-3], slots[-2] = base + 8 * protocol.POSITION, base
+        helpers = team() if self.is_parallel else None
+        if helpers is not None and not helpers.lock.acquire(blocking=False):
+            helpers = None
+        try:
+            if helpers is not None:
+                slots[-1], helpers.shared[protocol.ACTIVE] = helpers.address, 1
+                helpers.wake()
+            while True:
+                self._execute(base + 8 * self.slot_count, 0)
+                step = self.host_steps.get(slots[protocol.POSITION])
+                if step is None:
+                    break
+                step(slots)
+                slots[protocol.POSITION] += 1
+        finally:
+            if helpers is not None:
+                helpers.shared[protocol.ACTIVE] = 0
+                helpers.lock.release()
+            _arenas.append(arena)

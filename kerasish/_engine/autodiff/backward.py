@@ -76,7 +76,9 @@ def _apply_rule(node: Node, cotangents: list[Any], wanted: list[bool]) -> Sequen
     if primitive.joint_gradient is not None:
         return primitive.joint_gradient(node, cotangents, wanted)
     if primitive.gradients is None:
-        raise TypeError(f"The op {primitive.name} has no gradient. Wrap it in ops.stop_gradient or ops.custom_gradient.")
+        raise TypeError(
+            f"The op {primitive.name} has no gradient. Wrap it in ops.stop_gradient or ops.custom_gradient."
+        )
     return [
         rule(cotangents[0], node.outputs[0], *node.inputs, **node.params) if rule and want else None
         for rule, want in zip(primitive.gradients, wanted, strict=True)
@@ -138,7 +140,9 @@ def _assemble(patches: list[Patch], like: Any) -> list[Tensor]:
     return wholes
 
 
-def pull_back(graph: Graph, known: Mapping[Tensor, Tensor], cotangents: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
+def pull_back(
+    graph: Graph, known: Mapping[Tensor, Tensor], cotangents: Sequence[Any], wanted: Sequence[bool]
+) -> list[Any]:
     """The cotangents of a graph's inputs, from those of its outputs.
 
     `known` gives the graph's inputs and any saved values. Whatever else the rules need is computed again.

@@ -22,7 +22,9 @@ def _upstream(nodes: Sequence[Node], targets: Sequence[Tensor], live: set[Tensor
     reached = set(targets) & live
     for node in reversed(nodes):
         if any(tensor in reached for tensor in node.outputs):
-            reached.update(tensor for tensor, open_ in zip(node.inputs, open_operands(node, live), strict=True) if open_)
+            reached.update(
+                tensor for tensor, open_ in zip(node.inputs, open_operands(node, live), strict=True) if open_
+            )
     return reached
 
 
@@ -94,7 +96,9 @@ def _scan_gradient(node: Node, cotangents: Sequence[Any], wanted: Sequence[bool]
     results: dict[Tensor, Any] = dict(zip(carry_inputs + summed + emitted, last + stacks, strict=False))
     for inner, values, indices in zip(sparse, stacks[len(emitted) :: 2], stacks[len(emitted) + 1 :: 2], strict=True):
         rows = indices.shape[0] * indices.shape[1]
-        results[inner] = IndexedSlices(reshaped(values, (rows, *inner.shape[1:])), reshaped(indices, (rows,)), inner.shape)
+        results[inner] = IndexedSlices(
+            reshaped(values, (rows, *inner.shape[1:])), reshaped(indices, (rows,)), inner.shape
+        )
     return [results.get(inner) for inner in body.inputs]
 
 

@@ -96,7 +96,9 @@ class GradientTape:
     def tracks(self, tensor: Any) -> bool:
         return tensor in self._tracked
 
-    def gradient(self, target: Any, sources: Any, output_gradients: Any = None, unconnected_gradients: str = "none") -> Any:
+    def gradient(
+        self, target: Any, sources: Any, output_gradients: Any = None, unconnected_gradients: str = "none"
+    ) -> Any:
         """The gradient of the sum of `target` for each of `sources`, nested as `sources` is.
 
         Args:

@@ -144,7 +144,9 @@ class Variable(Concrete):
         """Replace the value with one of the same shape."""
         tensor = as_tensor(value, self.dtype)
         if not may_match(tensor.shape, self.shape):
-            raise ValueError(f'Variable "{self.path}" has shape {self.shape}, got {with_nones(tensor.shape)} to assign.')
+            raise ValueError(
+                f'Variable "{self.path}" has shape {self.shape}, got {with_nones(tensor.shape)} to assign.'
+            )
         trace = context.current().trace
         if trace is not None:
             with context.untaped():

@@ -83,7 +83,12 @@ def execute(chunk: int, entries: Table, slots: Table, team: int) -> None:
     mode, arguments = native.flush_denormals(), _argument_space()
     program, position = native.table_at(slots[protocol.PROGRAM]), entries[chunk]
     while program[position] != protocol.STOP:
-        kind, first, second, third = program[position], program[position + 1], program[position + 2], program[position + 3]
+        kind, first, second, third = (
+            program[position],
+            program[position + 1],
+            program[position + 2],
+            program[position + 3],
+        )
         position += 4
         if kind == protocol.CALL:
             for index in range(third):

@@ -89,7 +89,9 @@ class _Writer:
                 if kind == UNIFORM:
                     values.append(self.uniform[index].shuffle([0] * width))
                 elif kind == POSITIONS:  # Its "address" is the position itself.
-                    position, step = (Lanes.splat(builder, builder.trunc(x[index], I32), dtype, width) for x in (here, steps))
+                    position, step = (
+                        Lanes.splat(builder, builder.trunc(x[index], I32), dtype, width) for x in (here, steps)
+                    )
                     values.append(position + step * Lanes.constant(builder, range(width), dtype))
                 else:
                     values.append(Lanes.load(builder, self._pointer(here[index]), dtype, width))

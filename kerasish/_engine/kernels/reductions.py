@@ -68,7 +68,9 @@ def reduce(
             store(y, number * inner + column, inner - column, total)
 
 
-def softmax(chunk: int, per_chunk: int, rows: int, length: int, kind: int, x: Floats, y: Floats, labels: Int32s) -> None:
+def softmax(
+    chunk: int, per_chunk: int, rows: int, length: int, kind: int, x: Floats, y: Floats, labels: Int32s
+) -> None:
     """Each row's softmax, its logarithm, or the cross-entropy with its label."""
     for row in range(chunk * per_chunk, min(rows, (chunk + 1) * per_chunk)):
         source, target = at(x, row * length), at(y, row * length)

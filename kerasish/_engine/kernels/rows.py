@@ -14,7 +14,9 @@ from kerasish._engine.kernels.target import LANES
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio, which spreads neighbouring ids apart.
 
 
-def gather(chunk: int, per_chunk: int, count: int, table: Int32s, height: int, width: int, ids: Int32s, rows: Int32s) -> None:
+def gather(
+    chunk: int, per_chunk: int, count: int, table: Int32s, height: int, width: int, ids: Int32s, rows: Int32s
+) -> None:
     for number in range(chunk * per_chunk, min(count, (chunk + 1) * per_chunk)):
         row = ids[number]
         present = 0 <= row < height
@@ -27,7 +29,15 @@ def gather(chunk: int, per_chunk: int, count: int, table: Int32s, height: int, w
 
 
 def scatter(
-    chunk: int, chunks: int, count: int, operation: int, table: Floats, height: int, width: int, ids: Int32s, rows: Floats
+    chunk: int,
+    chunks: int,
+    count: int,
+    operation: int,
+    table: Floats,
+    height: int,
+    width: int,
+    ids: Int32s,
+    rows: Floats,
 ) -> None:
     """Each chunk owns every `chunks`-th run of 16 table rows, so repeated ids keep their order."""
     for number in range(count):

@@ -126,7 +126,9 @@ def _unless_whole(builder: Any, count: Any) -> Any:
 def splat(typing: Any, scalar: Any) -> Any:
     """A float32 vector from a float, and an int32 vector from an integer."""
     kind = types.float32 if isinstance(scalar, types.Float) else types.int32
-    return Vector(str(kind))(kind), lambda _, builder, s, values: Lanes.splat(builder, values[0], str(kind), LANES).value
+    return Vector(str(kind))(
+        kind
+    ), lambda _, builder, s, values: Lanes.splat(builder, values[0], str(kind), LANES).value
 
 
 @intrinsic

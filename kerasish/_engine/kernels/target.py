@@ -26,7 +26,9 @@ def _family() -> str:
     if chosen is not None and chosen not in TILES:
         raise ValueError(f"KERASISH_TILE must be one of {', '.join(TILES)}, got {chosen!r}.")
     features = FEATURES.split(",")
-    return chosen or ("avx512" if "+avx512f" in features else "avx" if "+avx" in features else "sse" if IS_X86 else "neon")
+    return chosen or (
+        "avx512" if "+avx512f" in features else "avx" if "+avx" in features else "sse" if IS_X86 else "neon"
+    )
 
 
 FAMILY = _family()

@@ -36,14 +36,17 @@ def address_of(typing: Any, table: Any) -> Any:
 
 @intrinsic
 def int32_at(typing: Any, address: Any) -> Any:
-    return _emitting(types.int32(_WORD), lambda builder, address: builder.load(builder.inttoptr(address, I32.as_pointer())))
+    return _emitting(
+        types.int32(_WORD), lambda builder, address: builder.load(builder.inttoptr(address, I32.as_pointer()))
+    )
 
 
 @intrinsic
 def call_kernel(typing: Any, address: Any, arguments: Any, chunk: Any) -> Any:
     kind = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64]).as_pointer()
     return _emitting(
-        types.void(_WORD, _TABLE, _WORD), lambda builder, address, *rest: builder.call(builder.inttoptr(address, kind), rest)
+        types.void(_WORD, _TABLE, _WORD),
+        lambda builder, address, *rest: builder.call(builder.inttoptr(address, kind), rest),
     )
 
 
@@ -54,12 +57,16 @@ def acquire(typing: Any, word: Any) -> Any:
 
 @intrinsic
 def release(typing: Any, word: Any, value: Any) -> Any:
-    return _emitting(types.void(_TABLE, _WORD), lambda builder, word, value: builder.store_atomic(value, word, "release", 8))
+    return _emitting(
+        types.void(_TABLE, _WORD), lambda builder, word, value: builder.store_atomic(value, word, "release", 8)
+    )
 
 
 @intrinsic
 def atomic_add(typing: Any, word: Any, value: Any) -> Any:
-    return _emitting(types.void(_TABLE, _WORD), lambda builder, word, value: builder.atomic_rmw("add", word, value, "acq_rel"))
+    return _emitting(
+        types.void(_TABLE, _WORD), lambda builder, word, value: builder.atomic_rmw("add", word, value, "acq_rel")
+    )
 
 
 @intrinsic

@@ -19,7 +19,9 @@ from kerasish._engine.kernels.target import LANES, PANEL, ROWS, VECTORS
 ACCUMULATE, BIAS, RELU = 1, 2, 4
 
 
-def _multiply(builder: Any, rows: int, a: Any, a_rows: Any, a_depths: Any, depth: Any, b: Any, b_step: Any) -> list[list[Any]]:
+def _multiply(
+    builder: Any, rows: int, a: Any, a_rows: Any, a_depths: Any, depth: Any, b: Any, b_step: Any
+) -> list[list[Any]]:
     zero = Lanes.constant(builder, [0] * LANES, "float32").value
     sums = [[cell(builder, zero) for _ in range(VECTORS)] for _ in range(rows)]
     starts = [builder.gep(a, [builder.load(builder.gep(a_rows, [I64(i)]))]) for i in range(rows)]
@@ -35,7 +37,11 @@ def _multiply(builder: Any, rows: int, a: Any, a_rows: Any, a_depths: Any, depth
 
 def _finish(builder: Any, sums: list[list[Any]], c: Any, c_rows: Any, bias: Any, flags: Any, masks: list[Any]) -> None:
     starts = [builder.gep(c, [builder.load(builder.gep(c_rows, [I64(i)]))]) for i in range(len(sums))]
-    cells = [(total, j, builder.gep(start, [I64(j * LANES)])) for start, row in zip(starts, sums, strict=True) for j, total in enumerate(row)]
+    cells = [
+        (total, j, builder.gep(start, [I64(j * LANES)]))
+        for start, row in zip(starts, sums, strict=True)
+        for j, total in enumerate(row)
+    ]
 
     def value(total: Any) -> Lanes:
         return Lanes(builder, builder.load(total), "float32")
@@ -50,7 +56,9 @@ def _finish(builder: Any, sums: list[list[Any]], c: Any, c_rows: Any, bias: Any,
             result.store(place, masks[j])
             builder.store(result.value, total)
     with when(BIAS):
-        terms = [Lanes.load(builder, builder.gep(bias, [I64(j * LANES)]), "float32", LANES, masks[j]) for j in range(VECTORS)]
+        terms = [
+            Lanes.load(builder, builder.gep(bias, [I64(j * LANES)]), "float32", LANES, masks[j]) for j in range(VECTORS)
+        ]
         for total, j, _ in cells:
             builder.store((value(total) + terms[j]).value, total)
     with when(RELU):

@@ -97,5 +97,8 @@ def depthwise_filter_gradient(
                 count = channels - channel
                 value = load(y, place + channel, count)
                 for tap in range(tap_count):
-                    seen, before = load(window, taps[tap] + channel, count), load(partial, tap * channels + channel, count)
+                    seen, before = (
+                        load(window, taps[tap] + channel, count),
+                        load(partial, tap * channels + channel, count),
+                    )
                     store(partial, tap * channels + channel, count, multiply_add(value, seen, before))

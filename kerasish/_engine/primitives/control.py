@@ -19,7 +19,9 @@ from kerasish._engine.core.tracing import Traced, trace
 Body = Callable[..., Sequence[Tensor]]
 
 
-def _scan_reference(*operands: Any, graphs: Sequence[Graph], constants: int, carries: int, length: int, reverse: bool) -> Any:
+def _scan_reference(
+    *operands: Any, graphs: Sequence[Graph], constants: int, carries: int, length: int, reverse: bool
+) -> Any:
     (body,) = graphs
     fixed, carry, sequences = split_operands(operands, constants, carries)
     stacks = [np.empty((length, *y.shape), y.dtype) for y in body.outputs[carries:]]
@@ -37,12 +39,16 @@ def _require_specs(name: str, operands: Sequence[Spec], expected: Sequence[Tenso
             raise ValueError(f"The body of {name} works on {tensor.spec}, but meets {operand}.")
 
 
-def _infer_scan(*operands: Tensor, graphs: Sequence[Graph], constants: int, carries: int, length: Dim, reverse: bool) -> Any:
+def _infer_scan(
+    *operands: Tensor, graphs: Sequence[Graph], constants: int, carries: int, length: Dim, reverse: bool
+) -> Any:
     (body,) = graphs
     fixed, carry, sequences = split_operands(operands, constants, carries)
     if not all(may_match(sequence.shape[:1], (length,)) for sequence in sequences):
         raise ValueError(f"A scan of {length} steps got sequences of shapes {[x.shape for x in sequences]}.")
-    _require_specs("scan", [x.spec for x in fixed + carry] + [Spec(x.shape[1:], x.dtype) for x in sequences], body.inputs)
+    _require_specs(
+        "scan", [x.spec for x in fixed + carry] + [Spec(x.shape[1:], x.dtype) for x in sequences], body.inputs
+    )
     _require_specs("scan", [x.spec for x in carry], body.outputs[:carries])
     return [x.spec for x in carry] + [Spec((length, *y.shape), y.dtype) for y in body.outputs[carries:]]
 
@@ -135,7 +141,9 @@ def trace_scan(
     return outputs[:count], outputs[count:]
 
 
-def _share_operands(parts: Sequence[Traced], arguments: Sequence[Tensor]) -> tuple[list[Graph], list[Tensor], list[Any]]:
+def _share_operands(
+    parts: Sequence[Traced], arguments: Sequence[Tensor]
+) -> tuple[list[Graph], list[Tensor], list[Any]]:
     """Give graphs that were traced apart the same inputs, and the same assigned variables as last outputs.
 
     Returns the graphs, the operands (arguments, assigned variables, the rest) and those variables.

@@ -43,12 +43,18 @@ def _taps(window: Ints, out: Ints, strides: Ints, dilations: Ints | None = None)
         yield tap, (slice(None), *[slice(t * d, t * d + (n - 1) * s + 1, s) for t, n, s, d in spans])
 
 
-def _conv_spec(image: Shape, filters: Shape, operands: Sequence[Tensor], strides: Ints, dilations: Ints, groups: int) -> Spec:
+def _conv_spec(
+    image: Shape, filters: Shape, operands: Sequence[Tensor], strides: Ints, dilations: Ints, groups: int
+) -> Spec:
     if len(image) != len(filters) or image[-1] != filters[-2] * groups or filters[-1] % groups:
-        raise ValueError(f"Filters of shape {filters} in {groups} group(s) do not fit an input of shape {with_nones(image)}.")
+        raise ValueError(
+            f"Filters of shape {filters} in {groups} group(s) do not fit an input of shape {with_nones(image)}."
+        )
     if operands[0].dtype != operands[1].dtype:
         raise TypeError(f"Convolution needs operands of one dtype, got {operands[0].dtype} and {operands[1].dtype}.")
-    return Spec((image[0], *output_space(image[1:-1], filters[:-2], strides, dilations), filters[-1]), operands[0].dtype)
+    return Spec(
+        (image[0], *output_space(image[1:-1], filters[:-2], strides, dilations), filters[-1]), operands[0].dtype
+    )
 
 
 def _require_output(g: Tensor, expected: Shape) -> None:
@@ -79,7 +85,9 @@ def _input_reference(g: Any, w: Any, shape: Ints, strides: Ints, dilations: Ints
 def _filter_reference(x: Any, g: Any, shape: Ints, strides: Ints, dilations: Ints, groups: int) -> Any:
     result = np.zeros(shape, g.dtype)
     for tap, seen in _taps(shape[:-2], g.shape[1:-1], strides, dilations):
-        result[tap] = (_grouped(x[seen], groups).swapaxes(1, 2) @ _grouped(g, groups)).swapaxes(0, 1).reshape(shape[-2:])
+        result[tap] = (
+            (_grouped(x[seen], groups).swapaxes(1, 2) @ _grouped(g, groups)).swapaxes(0, 1).reshape(shape[-2:])
+        )
     return result
 
 

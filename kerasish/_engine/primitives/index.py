@@ -65,7 +65,9 @@ def _gather_gradient(g: Tensor, y: Tensor, table: Tensor, ids: Tensor) -> Indexe
 gather = Primitive("gather", _gather_reference, _infer_gather, gradients=[_gather_gradient, None])
 
 
-def _scatter(name: str, combine: Any, table_gradient: Callable[..., Any], rows_gradient: Callable[..., Any]) -> Primitive:
+def _scatter(
+    name: str, combine: Any, table_gradient: Callable[..., Any], rows_gradient: Callable[..., Any]
+) -> Primitive:
     """A copy of `table` with `rows[i]` combined into row `ids[i]`, in order."""
 
     def reference(table: Any, ids: Any, rows: Any) -> Any:

@@ -122,7 +122,9 @@ def _cross_entropy_reference(logits: Any, labels: Any) -> Any:
 def _infer_cross_entropy(logits: Tensor, labels: Tensor) -> Spec:
     shape = _rows("cross-entropy", logits, floats=True, nonempty=True).shape[:-1]
     if labels.dtype != "int32" or not may_match(labels.shape, shape):
-        raise ValueError(f"Logits of shape {with_nones(logits.shape)} need labels {Spec(shape, 'int32')}, got {labels.spec}.")
+        raise ValueError(
+            f"Logits of shape {with_nones(logits.shape)} need labels {Spec(shape, 'int32')}, got {labels.spec}."
+        )
     return Spec(shape, logits.dtype)
 
 

@@ -76,7 +76,11 @@ def _slice_reference(x: Any, starts: Shape, sizes: Shape, steps: Shape) -> Any:
 
 def _infer_slice(x: Tensor, starts: Shape, sizes: Shape, steps: Shape) -> Spec:
     for length, start, size, step in zip(x.shape, starts, checked_shape(sizes), steps, strict=True):
-        if is_known(length, start, size) and size and not (0 <= start < length and 0 <= start + (size - 1) * step < length):
+        if (
+            is_known(length, start, size)
+            and size
+            and not (0 <= start < length and 0 <= start + (size - 1) * step < length)
+        ):
             raise ValueError(f"A slice of sizes {sizes} from {starts} does not fit in shape {with_nones(x.shape)}.")
     return Spec(sizes, x.dtype)
 

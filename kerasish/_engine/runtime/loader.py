@@ -32,7 +32,9 @@ def _fingerprint() -> str:
     engine = Path(__file__).parent.parent
     sources = [*sorted(engine.glob("kernels/*.py")), engine / "primitives/elementwise.py", engine / "core/convert.py"]
     setting = llvmlite.__version__, binding.get_process_triple(), target.CPU, target.FEATURES, target.FAMILY
-    return hashlib.sha256(b"".join(map(Path.read_bytes, [*sources, Path(__file__)])) + repr(setting).encode()).hexdigest()
+    return hashlib.sha256(
+        b"".join(map(Path.read_bytes, [*sources, Path(__file__)])) + repr(setting).encode()
+    ).hexdigest()
 
 
 def _new_machine() -> Any:
@@ -53,7 +55,9 @@ def _linker() -> Any:
 
 @functools.cache
 def _announce() -> None:
-    print(f"kerasish: compiling kernels for this machine. They are kept in {cache.folder()}.", file=sys.stderr, flush=True)
+    print(
+        f"kerasish: compiling kernels for this machine. They are kept in {cache.folder()}.", file=sys.stderr, flush=True
+    )
 
 
 def _object_code(sources: list[str], symbol: str) -> bytes:

@@ -29,7 +29,9 @@ def _borrow_arena(size: int) -> tuple[np.ndarray, int]:
     try:
         memory = np.empty(size + 64, np.uint8)
     except MemoryError:
-        raise MemoryError(f"One step needs {size / 2**30:.1f} GiB of working memory. Use a smaller batch size.") from None
+        raise MemoryError(
+            f"One step needs {size / 2**30:.1f} GiB of working memory. Use a smaller batch size."
+        ) from None
     return memory, memory.ctypes.data + -memory.ctypes.data % 64
 
 

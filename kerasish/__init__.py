@@ -1,0 +1,53 @@
+"""The Keras 3 API on NumPy and Numba: `import kerasish as keras`."""
+
+import importlib
+from typing import Any
+
+from kerasish import config, ops, tree
+from kerasish._engine.autodiff.tape import GradientTape
+from kerasish._engine.compiler.function import TensorSpec, function
+from kerasish._engine.core.errors import KerasishWarning
+from kerasish._engine.core.indexed_slices import IndexedSlices
+from kerasish._engine.core.naming import name_scope
+from kerasish._engine.core.variable import Variable
+from kerasish._symbolic import KerasTensor
+
+__version__ = "0.1.0"
+
+# Imported when first used, so that a script pays only for what it needs.
+_MODULES = (
+    *("activations", "backend", "callbacks", "constraints", "datasets", "distribution", "initializers", "layers"),
+    *("losses", "metrics", "models", "optimizers", "random", "regularizers", "saving", "utils", "wrappers"),
+)
+_CLASSES = {
+    "Initializer": "initializers",
+    "Input": "layers",
+    "InputSpec": "layers",
+    "Layer": "layers",
+    "Loss": "losses",
+    "Metric": "metrics",
+    "Model": "models",
+    "Optimizer": "optimizers",
+    "Regularizer": "regularizers",
+    "Sequential": "models",
+}
+
+__all__ = [
+    *("GradientTape", "IndexedSlices", "KerasTensor", "KerasishWarning", "TensorSpec", "Variable"),
+    *("config", "function", "name_scope", "ops", "tree", "version"),
+    *_MODULES,
+    *_CLASSES,
+]
+
+
+def version() -> str:
+    """The version of kerasish."""
+    return __version__
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f"kerasish.{name}")
+    if name in _CLASSES:
+        return getattr(importlib.import_module(f"kerasish.{_CLASSES[name]}"), name)
+    raise AttributeError(f"kerasish has no {name!r}. If Keras does, it is among what docs/keras.md lists as left out.")

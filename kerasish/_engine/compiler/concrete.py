@@ -1,0 +1,67 @@
+"""A Python function traced for one set of shapes, with the variables that it reads and writes."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from kerasish._engine.compiler.recorded import Callee
+from kerasish._engine.core import context
+from kerasish._engine.core.observed import observe, subscribe
+from kerasish._engine.core.tensor import Spec, Tensor
+from kerasish._engine.core.tracing import trace
+
+
+class Compiled:
+    """A function from tensors to a list of tensors. It is traced at once, and planned when first run."""
+
+    def __init__(self, function: Callable[..., Sequence[Tensor]], specs: Sequence[Spec], name: str) -> None:
+        with context.eagerly():
+            self.traced = traced = trace(function, specs, name)
+        self.stale, self._count = False, len(specs)
+        self._captured = [np.asarray(x.array, order="C") for x in traced.captured]
+        self._captured_addresses = [array.ctypes.data for array in self._captured]
+        written = set(traced.written)
+        self._access = [(variable, variable in written) for variable in traced.read]
+        for thing in traced.observed:
+            subscribe(self, thing)
+
+    @functools.cached_property
+    def executable(self) -> Any:
+        from kerasish._engine.compiler.executable import Executable
+
+        traced = self.traced
+        numbers = {variable: n for n, variable in enumerate(traced.read, self._count + len(traced.captured))}
+        return Executable(traced.graph, [numbers[variable] for variable in traced.written], self._count)
+
+    @functools.cached_property
+    def _callee(self) -> Callee:
+        return Callee(self.traced.graph)
+
+    def run(self, arrays: Sequence[np.ndarray], repeats: int | None = None, timings: Any = None) -> list[np.ndarray]:
+        """The results for contiguous arrays of exactly the traced shapes and dtypes.
+
+        With `repeats`, the arrays and the results have that as a first axis, and Python stays out of the loop.
+        """
+        executable = self.executable
+        if executable.plan is None and repeats is not None:
+            rounds = [self.run([array[number, ...] for array in arrays]) for number in range(repeats)]
+            return [np.stack(results) for results in zip(*rounds, strict=True)]
+        held = [variable.storage(writing) for variable, writing in self._access]
+        if executable.plan is None:
+            return executable.run([*arrays, *self._captured, *[array for array, _ in held]])
+        addresses = [array.ctypes.data for array in arrays] + self._captured_addresses + [place for _, place in held]
+        return executable.plan.run(addresses, repeats, timings)
+
+    def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
+        """Run natively; or be one step on the active tapes; or become part of the graph being traced."""
+        active, tapes = context.current()
+        if active is None and not tapes:
+            arrays = [np.asarray(x._numbers("an argument"), order="C") for x in operands]
+            return [Tensor.holding(array) for array in self.run(arrays)]
+        for thing in self.traced.observed:
+            observe(thing)
+        return self.traced.commit(self._callee([*operands, *self.traced.outer_operands()]))

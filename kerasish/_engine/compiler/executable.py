@@ -1,0 +1,100 @@
+"""Runs any graph: one plan, or several around the nodes that only Python can run.
+
+Those are nodes on strings, and nodes whose result's shape depends on values. What follows one is planned
+for the shapes that it really gave.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kerasish._engine.compiler.passes import optimise
+from kerasish._engine.compiler.passes.prune import prune, strip
+from kerasish._engine.compiler.plan import Plan
+from kerasish._engine.compiler.recent import Recent
+from kerasish._engine.core.graph import Graph, Node
+from kerasish._engine.core.primitive import wrap_results
+from kerasish._engine.core.sizes import Size, substitute
+from kerasish._engine.core.tensor import Tensor
+
+
+def _needs_python(node: Node) -> bool:
+    return any(
+        inner.primitive.on_host or any(x.dtype == "string" for x in (*inner.inputs, *inner.outputs))
+        for inner in Graph([], [node], []).all_nodes()
+    )
+
+
+def _sized(value: Any, sizes: Mapping[Size, int], tensors: dict[Tensor, Tensor]) -> Any:
+    """A graph, or a part of one, with numbers for its unknown sizes."""
+
+    def visit(part: Any) -> Any:
+        return _sized(part, sizes, tensors)
+
+    if isinstance(value, Tensor):
+        return value if value.array is not None else tensors.setdefault(value, Tensor(visit(value.shape), value.dtype))
+    if isinstance(value, Graph):
+        return Graph(visit(value.inputs), visit(value.nodes), visit(value.outputs))
+    if isinstance(value, Node):
+        params = {key: visit(param) for key, param in value.params.items()}
+        node = Node(value.primitive, visit(value.inputs), visit(value.outputs), params)
+        for spec, y in zip(node.primitive.specs(node.inputs, params), node.outputs, strict=True):
+            if spec.shape != y.shape:  # Unknown sizes were taken on trust, which kernels must not do.
+                raise ValueError(f"{node.primitive.name} gives shape {spec.shape}, but was traced to give {y.shape}.")
+        return node
+    return tuple(map(visit, value)) if type(value) in (tuple, list) else substitute(value, sizes)
+
+
+class Executable:
+    """`state` and `moving` are as for `Plan`."""
+
+    def __init__(self, graph: Graph, state: Sequence[int] = (), moving: int = 0) -> None:
+        self._graph, self._state = prune(strip(graph)), state
+        has_strings = any(x.dtype == "string" for x in (*graph.inputs, *graph.outputs))
+        self.plan: Plan | None = None
+        """The one plan that does everything, if there is one."""
+        if not has_strings and not any(map(_needs_python, self._graph.nodes)):
+            self.plan = Plan(optimise(graph), state, moving)
+        self._plans: Recent[Plan] = Recent(64)
+
+    def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """The results for contiguous arrays. Those that are state change in place."""
+        if self.plan is not None:
+            return self.plan.run([array.ctypes.data for array in arrays])
+        graph, start = self._graph, 0
+        values: dict[Tensor, Any] = dict(zip(graph.inputs, arrays, strict=True))
+        sizes: dict[Size, int] = {}
+        for position, node in enumerate(graph.nodes):
+            if _needs_python(node):
+                later = Graph([], graph.nodes[position:], graph.outputs).use_counts()
+                wanted = [y for earlier in graph.nodes[start:position] for y in earlier.outputs if y in later]
+                values.update(zip(wanted, self._stretch(start, position, wanted, values, sizes), strict=True))
+                params = {key: _sized(param, sizes, {}) for key, param in node.params.items()}
+                results = node.primitive.run_reference([values.get(x, x.array) for x in node.inputs], params)
+                for y, result in zip(node.outputs, wrap_results(results, [y.spec for y in node.outputs]), strict=True):
+                    sizes.update(
+                        (dim, n) for dim, n in zip(y.shape, result.shape, strict=True) if isinstance(dim, Size)
+                    )
+                    if _sized(y.shape, sizes, {}) != result.shape:
+                        raise ValueError(f"{node.primitive.name} gave shape {result.shape} in place of {y.shape}.")
+                    values[y] = result.array.copy()
+                start = position + 1
+        numbers = [y for y in graph.outputs if y.dtype != "string"]
+        found = iter(self._stretch(start, len(graph.nodes), numbers, values, sizes, self._state))
+        results = graph.outputs[: len(graph.outputs) - len(self._state)]
+        return [values.get(y, y.array) if y.dtype == "string" else next(found) for y in results]
+
+    def _stretch(
+        self, start: int, end: int, outputs: list[Tensor], values: dict, sizes: dict, state: Sequence[int] = ()
+    ) -> list[np.ndarray]:
+        if not outputs:
+            return []
+        inputs = [x for x in values if x.dtype != "string"]
+
+        def plan() -> Plan:
+            numbers = {x: number for number, x in enumerate(inputs)}
+            graph = _sized(Graph(inputs, self._graph.nodes[start:end], outputs), sizes, {})
+            return Plan(optimise(graph), [numbers[self._graph.inputs[number]] for number in state])
+
+        return self._plans.get((start, *sizes.values()), plan).run([values[x].ctypes.data for x in inputs])

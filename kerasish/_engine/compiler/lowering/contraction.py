@@ -1,0 +1,119 @@
+"""Cuts matrix products into jobs for the `contract` kernel, and decides how their right operand is read."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kerasish._engine.compiler.assembly import Assembler
+from kerasish._engine.compiler.memory import View
+from kerasish._engine.kernels import protocol
+from kerasish._engine.kernels.target import PANEL, ROWS
+
+_ROW_BLOCK = 32 * ROWS  # A depth block of this many rows stays in the second-level cache.
+_MULTIPLY_ADDS_PER_NANOSECOND = 30
+
+
+@dataclass
+class Contraction:
+    """Products of one layout: `c[c_rows[i] + j] = sum over k of a[a_rows[i] + a_depths[k]] * b[k, j]`.
+
+    `b` is the first right-hand matrix, and `b_starts` says where each lies from there. The fields from
+    `a_start` on describe single products, and broadcast to `(independent, in order)`: products in one row
+    run on one thread, one after the other, so they may add to the same memory.
+    """
+
+    a: View
+    a_rows: np.ndarray
+    a_depths: np.ndarray
+    b: View
+    b_starts: np.ndarray
+    c: View
+    c_rows: np.ndarray
+    a_start: Any = 0
+    b_number: Any = 0
+    c_start: Any = 0
+    bias_start: Any = 0
+    rows: Any = None
+    depth: Any = None
+    accumulate: Any = 0
+    bias: View | None = None
+    relu: bool = False
+    rows_overlap: bool = False
+    packable: bool = True  # False if some right-hand matrices are shorter than `b`.
+
+    def emit(self, assembler: Assembler) -> None:
+        rows = len(self.a_rows) if self.rows is None else self.rows
+        depth = len(self.a_depths) if self.depth is None else self.depth
+        fields = self.a_start, self.b_number, self.c_start, self.bias_start, rows, depth, self.accumulate
+        a_start, b_number, c_start, bias_start, rows, depth, accumulate = np.broadcast_arrays(
+            *map(np.atleast_2d, fields)
+        )
+        columns, work = self.b.shape[1], int((rows * depth).sum())
+        chunks = assembler.chunks_for(work * -(-columns // PANEL) * PANEL / _MULTIPLY_ADDS_PER_NANOSECOND)
+        row_cuts, column_cuts = self._cuts(len(rows), chunks)
+        uses = rows.size * (len(row_cuts) - 1) / len(self.b_starts)
+        b, mode, b_starts, steps = self._right_operand(assembler, uses, int(row_cuts[1]))
+
+        # Jobs by independent product, block of rows, block of columns, then the products in order.
+        def spread(field: np.ndarray) -> np.ndarray:
+            return field[:, None, None, :]
+
+        first_row, row_end = row_cuts[:-1, None, None], np.minimum(row_cuts[1:, None, None], spread(rows))
+        job = [
+            *map(spread, (a_start, b_starts[b_number], c_start, bias_start)),
+            *(first_row, row_end, column_cuts[:-1, None], column_cuts[1:, None], 0),
+            *map(spread, (depth, accumulate)),
+        ]
+        jobs = np.stack(np.broadcast_arrays(*job), axis=-1)
+        tasks = int(np.prod(jobs.shape[:3]))
+        chunks = min(chunks, tasks)
+        table = assembler.table
+        assembler.kernel(
+            "products.contract", chunks, flops=2 * work * columns,
+            jobs=table(jobs), bounds=table(np.arange(chunks + 1) * tasks // chunks * jobs.shape[3]),
+            a=self.a, a_rows=table(self.a_rows), a_depths=table(self.a_depths),
+            b=b, b_mode=mode, depth_step=steps[0], column_step=steps[1], c=self.c, c_rows=table(self.c_rows),
+            bias=self.bias or 0, has_bias=int(self.bias is not None), relu=int(self.relu),
+        )  # fmt: skip
+
+    def _cuts(self, independent: int, chunks: int) -> tuple[np.ndarray, np.ndarray]:
+        """Blocks of rows for the cache; then, for the threads, columns, as each is packed by whoever has it."""
+        rows, columns = len(self.a_rows), self.b.shape[1]
+        tiles, panels = -(-rows // ROWS), -(-columns // PANEL)
+        row_blocks = column_blocks = 1
+        if not self.rows_overlap:
+            row_blocks = -(-rows // _ROW_BLOCK)
+            if independent * row_blocks < chunks:
+                column_blocks = min(panels, -(-chunks // (independent * row_blocks)))
+                row_blocks = min(tiles, -(-chunks // (independent * column_blocks)))
+            elif independent == 1:
+                row_blocks = min(tiles, -(-row_blocks // chunks) * chunks)
+        row_cuts = np.minimum(np.arange(row_blocks + 1) * tiles // row_blocks * ROWS, rows)
+        return row_cuts, np.minimum(np.arange(column_blocks + 1) * panels // column_blocks * PANEL, columns)
+
+    def _right_operand(
+        self, assembler: Assembler, uses: float, rows: int
+    ) -> tuple[View, int, np.ndarray, tuple[int, int]]:
+        """Pack it once if it is used often, read it in place for a few rows, or else let each job pack it."""
+        b, (depth, columns) = self.b, self.b.shape
+        steps = b.strides[0], b.strides[1] if columns > 1 else 1
+        is_invariant = assembler.loops and b.buffer.depth < len(assembler.blocks) - 1
+        if self.packable and (is_invariant or uses > 2):
+            size = -(-columns // PANEL) * PANEL * depth
+            return self._packed(assembler, steps), protocol.PACKED, np.arange(len(self.b_starts)) * size, (PANEL, depth)
+        direct = steps[1] == 1 and (rows <= 2 * ROWS or steps[0] <= 4 * PANEL)
+        return b, protocol.DIRECT if direct else protocol.REPACK, self.b_starts, steps
+
+    def _packed(self, assembler: Assembler, steps: tuple[int, int]) -> View:
+        key, (depth, columns) = (self.b, self.b_starts.tobytes()), self.b.shape
+        if key not in assembler.packed:
+            with assembler.outside(self.b.buffer.depth):
+                count = len(self.b_starts) * -(-columns // PANEL)
+                packed = assembler.packed[key] = assembler.allocate((count, depth, PANEL), "float32")
+                chunks, per_chunk = assembler.share(count, packed.size * 0.15)
+                assembler.kernel(
+                    "products.pack", chunks, packed=packed, b=self.b, starts=assembler.table(self.b_starts), depth=depth,
+                    columns=columns, depth_step=steps[0], column_step=steps[1], count=count, per_chunk=per_chunk,
+                )  # fmt: skip
+        return assembler.packed[key]

@@ -1,0 +1,30 @@
+"""Chains of elementwise primitives, each as one generated kernel."""
+
+from typing import Any
+
+from kerasish._engine.compiler.lowering.frame import NO_KERNEL, Frame, lowers
+from kerasish._engine.compiler.lowering.streams import run_steps
+from kerasish._engine.compiler.memory import View
+from kerasish._engine.compiler.passes.fuse import as_chain, fused, is_fusable
+from kerasish._engine.core.graph import Node
+from kerasish._engine.core.primitive import PRIMITIVES
+
+
+@lowers(fused)
+def lower_chain(frame: Frame, node: Node) -> None:
+    chain, shape = node.params["chain"], node.outputs[0].shape
+    numbers = {x: number for number, x in enumerate([*chain.inputs, *[step.outputs[0] for step in chain.nodes]])}
+    steps = tuple(
+        (step.primitive.name, tuple(numbers[x] for x in step.inputs), tuple(step.params.items()))
+        for step in chain.nodes
+    )
+    operands = [frame.any_view(x).broadcast(shape) for x in node.inputs]
+    targets = [frame.overwrite(y, operands) or frame.result(y, View.has_contiguous_rows) for y in node.outputs]
+    names = " ".join(dict.fromkeys(name for name, _, _ in steps))
+    frame.assembler.title += f"  ({names})"
+    run_steps(frame.assembler, steps, tuple(numbers[y] for y in chain.outputs), operands, targets, "fused")
+
+
+@lowers(*[primitive for primitive in PRIMITIVES.values() if primitive.expression is not None])
+def _lower_alone(frame: Frame, node: Node) -> Any:
+    return lower_chain(frame, as_chain([node], list(node.outputs))) if is_fusable(node) else NO_KERNEL

@@ -1,0 +1,82 @@
+"""Reductions, softmax and argmax, on the kernels of `kernels/reductions.py`."""
+
+import itertools
+import math
+from typing import Any
+
+from kerasish._engine.compiler.assembly import Assembler
+from kerasish._engine.compiler.lowering.frame import NO_KERNEL, Frame, lowers
+from kerasish._engine.compiler.lowering.streams import copy
+from kerasish._engine.compiler.memory import View
+from kerasish._engine.core.graph import Node
+from kerasish._engine.kernels import protocol
+from kerasish._engine.primitives import reduce
+
+_OPERATIONS = {reduce.sum_: protocol.SUM, reduce.max_: protocol.MAX, reduce.min_: protocol.MIN}
+_KINDS = {
+    reduce.softmax: protocol.SOFTMAX,
+    reduce.log_softmax: protocol.LOG_SOFTMAX,
+    reduce.softmax_cross_entropy: protocol.CROSS_ENTROPY,
+}
+
+
+def has_kernel(node: Node) -> bool:
+    """Hand-written kernels take float32, and at least one element."""
+    return node.inputs[0].dtype == "float32" and all(x.size for x in node.inputs)
+
+
+def reduce_middle(assembler: Assembler, operation: int, x: View, sizes: tuple[int, int, int], y: View) -> None:
+    """Reduce contiguous `(outer, length, inner)` to `(outer, inner)`, in rounds of short spans."""
+    outer, length, inner = sizes
+    span = 4096 if inner == 1 else min(256, max(32, 8192 // inner))  # A span's rows stay in the first-level cache.
+    while True:
+        parts = -(-length // span)
+        target = y if parts == 1 else assembler.allocate((outer, parts, inner), "float32")
+        chunks, per_chunk = assembler.share(outer * parts, outer * (length * inner * 0.1 + parts * 5))
+        assembler.kernel(
+            "reductions.reduce", chunks, per_chunk=per_chunk, count=outer * parts,
+            operation=operation, x=x, y=target, length=length, inner=inner, span=span,
+        )  # fmt: skip
+        if parts == 1:
+            return
+        x, length = target, parts
+
+
+@lowers(*_OPERATIONS)
+def _reduction(frame: Frame, node: Node) -> Any:
+    if not has_kernel(node):
+        return NO_KERNEL
+    x, y = frame.contiguous(node.inputs[0]), frame.result(node.outputs[0])
+    axes = [(axis in node.params["axes"], size) for axis, size in enumerate(x.shape) if size > 1]
+    runs = [(gone, math.prod(size for _, size in run)) for gone, run in itertools.groupby(axes, lambda pair: pair[0])]
+    if x.size == y.size:
+        copy(frame.assembler, y._replace(buffer=x.buffer, offset=x.offset), y)
+    outer, inner = 1, x.size
+    for gone, size in runs:
+        inner //= size
+        if gone:
+            target = y if outer * inner == y.size else frame.assembler.allocate((outer, inner), "float32")
+            reduce_middle(frame.assembler, _OPERATIONS[node.primitive], x, (outer, size, inner), target)
+            x = target
+        else:
+            outer *= size
+    return None
+
+
+@lowers(*_KINDS, reduce.argmax, reduce.argmin)
+def _along_rows(frame: Frame, node: Node) -> Any:
+    if not has_kernel(node):
+        return NO_KERNEL
+    x, *labels = map(frame.contiguous, node.inputs)
+    length = x.shape[-1]
+    chunks, per_chunk = frame.assembler.share(x.size // length, x.size + x.size // length * 20)
+    rows: dict[str, Any] = {"per_chunk": per_chunk, "rows": x.size // length, "length": length, "x": x}
+    y = frame.result(node.outputs[0])
+    if node.primitive in _KINDS:
+        kind = _KINDS[node.primitive]
+        frame.assembler.kernel("reductions.softmax", chunks, y=y, kind=kind, labels=labels[0] if labels else 0, **rows)
+    else:
+        frame.assembler.kernel(
+            "reductions.argmax", chunks, y=y, sign=1 if node.primitive is reduce.argmax else -1, **rows
+        )
+    return None

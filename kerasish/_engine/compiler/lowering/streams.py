@@ -1,0 +1,89 @@
+"""Calls a fused kernel on strided views, by cutting them into the tiles that `kernels/fused.py` describes."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from kerasish._engine.compiler.assembly import Assembler
+from kerasish._engine.compiler.memory import COUNTING, View, grid
+from kerasish._engine.core.primitive import PRIMITIVES
+from kerasish._engine.kernels.protocol import POSITIONS, STREAM, UNIFORM, Recipe
+from kerasish._engine.runtime import loader
+
+_COLUMN_GRAIN = 64  # Chunks meet on cache lines and whole vectors.
+
+
+def _kind(view: View) -> str:
+    return POSITIONS if view.buffer is COUNTING else STREAM if any(view.strides) else UNIFORM
+
+
+def _collapse(shape: Sequence[int], streams: Sequence[View]) -> tuple[list[int], np.ndarray]:
+    """At least two sizes, and each stream's byte strides, after joining the axes that all can join."""
+    sizes: list[int] = []
+    strides: list[list[int]] = []
+    for axis, size in enumerate(shape):
+        if size > 1:
+            steps = [view.strides[axis] * view.itemsize for view in streams]
+            if sizes and strides[-1] == [step * size for step in steps]:
+                size *= sizes.pop()
+                strides.pop()
+            sizes.append(size)
+            strides.append(steps)
+    missing = max(0, 2 - len(sizes))
+    return [1] * missing + sizes, np.array([[0] * len(streams)] * missing + strides, np.int64)
+
+
+def _tiles(sizes: list[int], strides: np.ndarray, chunks: int) -> np.ndarray:
+    *outer, rows, columns = sizes
+    pieces = -(-chunks // math.prod(outer))
+    row_span = -(-rows // min(rows, pieces))
+    column_span = -(-columns // (-(-pieces // rows) * _COLUMN_GRAIN)) * _COLUMN_GRAIN
+    blocks = np.array(
+        [
+            [min(row_span, rows - row), min(column_span, columns - column), *(row * strides[-2] + column * strides[-1])]
+            for row in range(0, rows, row_span)
+            for column in range(0, columns, column_span)
+        ]
+    )
+    if not outer:
+        return blocks
+    tiles = np.repeat(blocks[None], math.prod(outer), axis=0)
+    tiles[:, :, 2:] += np.stack([grid(outer, steps) for steps in strides[:-2].T], axis=-1)[:, None]
+    return tiles.reshape(-1, blocks.shape[1])
+
+
+def run_steps(
+    assembler: Assembler,
+    steps: tuple,
+    results: tuple[int, ...],
+    operands: Sequence[View],
+    targets: Sequence[View],
+    name: str,
+) -> None:
+    """Write the values numbered `results` to `targets`. The operands have the targets' shape."""
+    shape = targets[0].shape
+    recipe = Recipe(tuple((_kind(view), view.dtype) for view in operands), steps, results)
+    streams = [view for view in operands if _kind(view) != UNIFORM] + list(targets)
+    sizes, strides = _collapse(shape, streams)
+    vectorise = all(
+        v.buffer is COUNTING or step in (0, v.itemsize) for v, step in zip(streams, strides[-1], strict=True)
+    )
+    work = math.prod(shape) * (0.06 * len(streams) + 0.03 * len(steps)) * (1 if vectorise else 6)
+    tiles = _tiles(sizes, strides, assembler.chunks_for(work))
+    chunks, per_chunk = assembler.share(len(tiles), work)
+    header = [assembler.table(tiles), per_chunk, len(tiles), assembler.table(strides[-2:].T), int(vectorise)]
+    assembler.call(loader.fused_kernel(recipe, PRIMITIVES), chunks, [*header, *operands, *targets], name)
+
+
+def copy(assembler: Assembler, source: View, target: View) -> None:
+    """Copy or broadcast. Elements move as bits, so one kernel serves every dtype of a size."""
+    if source != target and target.size:
+        if source.buffer is not COUNTING:
+            bits = f"uint{8 * source.itemsize}"
+            source, target = source._replace(dtype=bits), target._replace(dtype=bits)
+        run_steps(assembler, (), (0,), [source.broadcast(target.shape)], [target], "copy")
+
+
+def fill(assembler: Assembler, target: View, value: float) -> None:
+    copy(assembler, assembler.constant(np.array(value, target.dtype)), target)

@@ -1,0 +1,152 @@
+"""Where values lie while a plan runs: buffers, strided views of them, and their places in one arena."""
+
+from __future__ import annotations
+
+import bisect
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+
+from kerasish._engine.core.dtypes import NUMPY
+from kerasish._engine.kernels.protocol import ARENA, ZERO
+
+Ints = tuple[int, ...]
+_ALIGNMENT = 64
+
+
+@dataclass(eq=False)
+class Buffer:
+    """Memory at `slots[slot] + start`. For a buffer in the arena, `place_in_arena` decides `start`."""
+
+    slot: int = ARENA
+    start: int = 0
+    size: int = 0
+    depth: int = 0  # How many loops and branches it was made inside of. It is constant in any deeper one.
+
+
+COUNTING = Buffer(ZERO)
+"""No memory at all: each element's value is its own offset. Only a fused kernel can read it."""
+
+
+class View(NamedTuple):
+    """A tensor in a buffer. Offset and strides count elements, and an axis of size 1 has stride 0."""
+
+    buffer: Buffer
+    offset: int
+    shape: Ints
+    strides: Ints
+    dtype: str
+
+    @staticmethod
+    def whole(buffer: Buffer, shape: Ints, dtype: str) -> View:
+        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+        return View(buffer, 0, (), (), dtype).arranged(shape, strides)
+
+    def arranged(self, shape: Sequence[int], strides: Sequence[int], shift: int = 0) -> View:
+        strides = tuple(stride if size > 1 else 0 for size, stride in zip(shape, strides, strict=True))
+        return View(self.buffer, self.offset + shift, tuple(shape), strides, self.dtype)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def itemsize(self) -> int:
+        return 1 if self.buffer is COUNTING else NUMPY[self.dtype].itemsize
+
+    @property
+    def address(self) -> tuple[int, int]:
+        """A slot, and the bytes to add to it."""
+        return self.buffer.slot, self.buffer.start + self.offset * self.itemsize
+
+    def _runs(self) -> list[tuple[int, int]]:
+        """The sizes and strides that are left when neighbouring axes are joined wherever they can be."""
+        runs: list[tuple[int, int]] = []
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            if size > 1:
+                joins = runs and runs[-1][1] == size * stride
+                runs.append((runs.pop()[0] * size if joins else size, stride))
+        return runs
+
+    def is_contiguous(self) -> bool:
+        return self.size <= 1 or self._runs() == [(self.size, 1)]
+
+    def has_contiguous_rows(self) -> bool:
+        return not self.shape or self.shape[-1] == 1 or self.strides[-1] == 1
+
+    def reshaped(self, shape: Ints) -> View | None:
+        """`None` if it would take a copy."""
+        runs, strides, left, stride = self._runs(), [], 1, 0
+        for size in reversed(shape):
+            if size > 1 and self.size:
+                if left == 1:
+                    left, stride = runs.pop()
+                if left % size:
+                    return None
+                left //= size
+            strides.append(stride)
+            stride *= size
+        return self.arranged(shape, strides[::-1])
+
+    def transposed(self, axes: Sequence[int]) -> View:
+        return self.arranged([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
+
+    def broadcast(self, shape: Ints) -> View:
+        return self.arranged(shape, (0,) * (len(shape) - len(self.shape)) + self.strides)
+
+    def sliced(self, starts: Sequence[int], sizes: Sequence[int], steps: Sequence[int] | None = None) -> View:
+        strides = self.strides if steps is None else [a * b for a, b in zip(self.strides, steps, strict=True)]
+        return self.arranged(sizes, strides, sum(a * b for a, b in zip(self.strides, starts, strict=True)))
+
+    def part(self, axis: int, start: int, size: int) -> View:
+        shape = (*self.shape[:axis], size, *self.shape[axis + 1 :])
+        return self.arranged(shape, self.strides, start * self.strides[axis])
+
+    def offsets(self, axes: slice) -> np.ndarray:
+        """Where each element along some axes lies, from the first."""
+        return grid(self.shape[axes], self.strides[axes])
+
+    def as_array(self, slots: Sequence[int]) -> np.ndarray:
+        """The memory itself, for a NumPy step. It is valid only during that step."""
+        if not self.size:
+            return np.empty(self.shape, self.dtype)
+        slot, start = self.address
+        interface = {
+            "data": (slots[slot] + start, False),
+            "shape": self.shape,
+            "strides": tuple(stride * self.itemsize for stride in self.strides),
+            "typestr": NUMPY[self.dtype].str,
+            "version": 3,
+        }
+        return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+def grid(shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:
+    """The offsets of all elements, in C order."""
+    offsets = np.zeros(1, np.int64)
+    for size, stride in zip(shape, strides, strict=True):
+        offsets = (offsets[:, None] + np.arange(size) * stride).ravel()
+    return offsets
+
+
+def place_in_arena(lifetimes: Mapping[Buffer, tuple[int, int]]) -> int:
+    """Give each buffer the lowest gap that is free from its first step to its last. Returns the arena's size.
+
+    `lifetimes` is in the order of first steps. The lowest gap is usually the one that is still in the cache.
+    """
+    taken: list[tuple[int, int, int]] = []  # Start, end and last step, by start.
+    top = 0
+    for buffer, (first, last) in lifetimes.items():
+        taken = [span for span in taken if span[2] >= first]
+        size, start = -(-buffer.size // _ALIGNMENT) * _ALIGNMENT, 0
+        for begin, end, _ in taken:
+            if begin - start >= size:
+                break
+            start = end
+        buffer.start, top = start, max(top, start + size)
+        bisect.insort(taken, (start, start + size, last))
+    return top

@@ -1,0 +1,41 @@
+"""The passes in their order. None changes a result beyond rounding, so each can be switched off."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from kerasish._engine.compiler.passes.epilogue import attach_epilogues
+from kerasish._engine.compiler.passes.fuse import fuse
+from kerasish._engine.compiler.passes.hoist import hoist
+from kerasish._engine.compiler.passes.prune import prune, strip
+from kerasish._engine.compiler.passes.simplify import simplify
+from kerasish._engine.core.graph import Graph
+
+PASSES: dict[str, Callable[[Graph], Graph]] = {
+    "prune": prune,
+    "simplify": simplify,
+    "hoist": hoist,
+    "epilogue": attach_epilogues,
+    "fuse": fuse,
+}
+_TIDY = ("prune", "simplify", "prune")
+_switched_off: ContextVar[tuple[str, ...]] = ContextVar("kerasish_passes_off", default=())
+
+
+@contextmanager
+def without(*names: str) -> Iterator[None]:
+    """Plan without some passes, to compare results with and without them."""
+    token = _switched_off.set(names)
+    try:
+        yield
+    finally:
+        _switched_off.reset(token)
+
+
+def optimise(graph: Graph) -> Graph:
+    graph = strip(graph)
+    loops = ("hoist", *_TIDY) if any(node.subgraphs() for node in graph.nodes) else ()
+    for name in (*_TIDY, *loops, "epilogue", "fuse"):
+        if name not in _switched_off.get():
+            graph = PASSES[name](graph)
+    return graph

@@ -1,0 +1,59 @@
+"""Moves a bias and a ReLU into the product before them, which applies them while its sums are in registers."""
+
+from typing import Any
+
+import numpy as np
+
+from kerasish._engine.compiler.passes.rewrite import inside
+from kerasish._engine.core.graph import Graph, Node
+from kerasish._engine.core.primitive import Primitive
+from kerasish._engine.core.tensor import Tensor
+from kerasish._engine.primitives.conv import conv
+from kerasish._engine.primitives.elementwise import add, relu
+from kerasish._engine.primitives.linalg import matmul
+
+
+def _reference(a: Any, b: Any, *bias: Any, product: Primitive, rectify: bool, **params: Any) -> Any:
+    result = sum(bias, product.reference(a, b, **params))
+    return np.maximum(result, 0) if rectify else result
+
+
+# Operands: the product's two, then a bias for each column if there is one.
+with_epilogue = Primitive(
+    "with_epilogue", _reference, lambda a, b, *bias, product, rectify, **params: product.infer(a, b, **params)
+)
+
+
+def _is_tiled(node: Node) -> bool:
+    """Whether the register tile will compute this node."""
+    if node.primitive not in (matmul, conv) or node.outputs[0].dtype != "float32":
+        return False
+    return node.params.get("groups", 1) == 1
+
+
+def attach_epilogues(graph: Graph) -> Graph:
+    uses, nodes = graph.use_counts(), {}
+    open_products: dict[Tensor, Node] = {}
+    for old in graph.nodes:
+        node = inside(old, attach_epilogues)
+        for x in node.inputs:
+            product = open_products.get(x)
+            if product is not None and uses[x] == 1 and (merged := _merge(product, node)) is not None:
+                del nodes[product]
+                node = merged
+                break
+        nodes[node] = None
+        if _is_tiled(node) or (node.primitive is with_epilogue and not node.params["rectify"]):
+            open_products[node.outputs[0]] = node
+    return Graph(graph.inputs, list(nodes), graph.outputs)
+
+
+def _merge(product: Node, node: Node) -> Node | None:
+    (x,), params = product.outputs, {"product": product.primitive, **product.params}
+    if node.primitive is relu:
+        return Node(with_epilogue, product.inputs, node.outputs, {**params, "rectify": True})
+    if node.primitive is add and len(product.inputs) == 2 and node.outputs[0].shape == x.shape:
+        bias = node.inputs[1] if node.inputs[0] is x else node.inputs[0]
+        if bias.shape[-1:] == x.shape[-1:] and bias.size == x.shape[-1]:
+            return Node(with_epilogue, [*product.inputs, bias], node.outputs, {**params, "rectify": False})
+    return None

@@ -1,0 +1,71 @@
+"""Joins connected elementwise nodes of one shape into a chain, which is one pass over memory.
+
+A chain stays open, and grows, until a node outside it needs one of its values. All that it reads has been
+emitted by then, so no cycle can form.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from kerasish._engine.compiler.passes.rewrite import inside
+from kerasish._engine.core.graph import Graph, Node
+from kerasish._engine.core.primitive import Primitive, interpret
+from kerasish._engine.core.tensor import Tensor
+
+# Bounds the kernel's arguments, and the time to compile it.
+_MOST_VALUES = 80
+
+fused = Primitive(
+    "fused",
+    lambda *arrays, chain: interpret(chain, arrays),
+    lambda *operands, chain: [tensor.spec for tensor in chain.outputs],
+    multiple=True,
+)
+
+
+def is_fusable(node: Node) -> bool:
+    tensors = (*node.inputs, *node.outputs)
+    return node.primitive.expression is not None and not any(x.dtype in ("float16", "string") for x in tensors)
+
+
+def as_chain(nodes: list[Node], outputs: list[Tensor]) -> Node:
+    made = {node.outputs[0] for node in nodes}
+    operands = list(dict.fromkeys(x for node in nodes for x in node.inputs if x not in made))
+    return Node(fused, operands, outputs, {"chain": Graph(operands, nodes, outputs)})
+
+
+@dataclass(eq=False)
+class _Chain:
+    nodes: list[Node] = field(default_factory=list)
+    values: set[Tensor] = field(default_factory=set)
+
+
+def fuse(graph: Graph) -> Graph:
+    uses, nodes = graph.use_counts(), []
+    pending: dict[Tensor, _Chain] = {}
+
+    def close(chain: _Chain) -> None:
+        own_uses = Counter(x for node in chain.nodes for x in node.inputs)
+        made = [node.outputs[0] for node in chain.nodes]
+        for tensor in made:
+            del pending[tensor]
+        if outputs := [tensor for tensor in made if uses[tensor] > own_uses[tensor]]:
+            nodes.append(as_chain(chain.nodes, outputs))
+
+    for node in graph.nodes:
+        joined = _Chain([], {*node.inputs, *node.outputs}) if is_fusable(node) else None
+        for chain in dict.fromkeys(pending[x] for x in node.inputs if x in pending):
+            same_shape = joined is not None and chain.nodes[0].outputs[0].shape == node.outputs[0].shape
+            if joined is not None and same_shape and len(joined.values | chain.values) <= _MOST_VALUES:
+                joined.nodes += chain.nodes
+                joined.values |= chain.values
+            else:
+                close(chain)
+        if joined is None:
+            nodes.append(inside(node, fuse))
+        else:
+            joined.nodes.append(node)
+            pending.update((member.outputs[0], joined) for member in joined.nodes)
+    for chain in dict.fromkeys(pending.values()):
+        close(chain)
+    return Graph(graph.inputs, nodes, graph.outputs)

@@ -1,0 +1,54 @@
+"""What passes share: building new nodes beside old ones, and reaching into bodies."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from kerasish._engine.core import context
+from kerasish._engine.core.graph import Graph, Node
+from kerasish._engine.core.tensor import Tensor
+from kerasish._engine.core.tracing import Trace
+
+
+class _Rewriter(Trace):
+    def admit(self, tensor: Tensor) -> Tensor:
+        return tensor  # The old graph's tensors are the new one's too.
+
+
+@contextmanager
+def rewriting() -> Iterator[list[Node]]:
+    """A list of nodes, to which every primitive that is called in the `with` block appends its own."""
+    rewriter = _Rewriter("a pass")
+    with context.entered(context.Context(rewriter)):
+        yield rewriter.nodes
+    rewriter.nodes = []
+
+
+def inside(node: Node, change: Callable[[Graph], Graph]) -> Node:
+    """`node` with a pass applied to its bodies or branches."""
+    if "graphs" not in node.params:
+        return node
+    params = {**node.params, "graphs": tuple(map(change, node.params["graphs"]))}
+    return Node(node.primitive, node.inputs, node.outputs, params)
+
+
+def rewrite(graph: Graph, rule: Callable[[Node, list[Node]], Sequence[Tensor] | None]) -> Graph:
+    """Visit the nodes in order. `rule(node, nodes)` emits a replacement and returns its outputs, or `None` to keep it."""
+    replaced: dict[Tensor, Tensor] = {}
+    with rewriting() as nodes:
+        for old in graph.nodes:
+            node = old.substituted(replaced)
+            outputs = rule(node, nodes)
+            if outputs is None:
+                nodes.append(node)
+            else:
+                replaced.update(zip(node.outputs, outputs, strict=True))
+    return Graph(graph.inputs, nodes, [replaced.get(tensor, tensor) for tensor in graph.outputs])
+
+
+def ancestors(nodes: Sequence[Node], targets: Sequence[Tensor]) -> set[Tensor]:
+    """The targets, and every tensor that goes into one."""
+    needed = set(targets)
+    for node in reversed(nodes):
+        if any(tensor in needed for tensor in node.outputs):
+            needed.update(node.inputs)
+    return needed

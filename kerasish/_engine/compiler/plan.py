@@ -1,0 +1,83 @@
+"""A graph of known shapes, lowered to a program that runs on the addresses of its inputs."""
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from kerasish._engine.compiler.assembly import Assembler, Label, Slot, Step, listing
+from kerasish._engine.compiler.lowering import Frame
+from kerasish._engine.compiler.memory import Buffer, View
+from kerasish._engine.core.dtypes import NUMPY
+from kerasish._engine.core.graph import Graph
+from kerasish._engine.kernels import protocol
+
+
+class Plan:
+    """Args:
+    graph: after the passes.
+    state: for each of the last outputs, the number of the input that it overwrites.
+    moving: how many of the first inputs have a new value for each repeat, as all results do.
+    strides: for inputs that are not contiguous, by number.
+    """
+
+    def __init__(
+        self, graph: Graph, state: Sequence[int] = (), moving: int = 0, strides: Mapping[int, Any] | None = None
+    ) -> None:
+        self._assembler = assembler = Assembler()
+        results = graph.outputs[: len(graph.outputs) - len(state)]
+        self._results = [(y.shape, NUMPY[y.dtype]) for y in results]
+        views = [View.whole(Buffer(assembler.new_slot()), x.shape, x.dtype) for x in (*graph.inputs, *results)]
+        for number, steps in (strides or {}).items():
+            views[number] = views[number].arranged(views[number].shape, steps)
+        inputs, outputs = views[: len(graph.inputs)], views[len(graph.inputs) :]
+        top = assembler.mark(Label())
+        Frame(assembler, graph, inputs, outputs + [inputs[number] for number in state]).lower()
+        for view in inputs[:moving] + outputs:
+            assembler.set(view.buffer.slot, Slot(view.buffer.slot, view.size * view.itemsize))
+        assembler.set(protocol.REPEATS, Slot(protocol.REPEATS, -1))
+        assembler.jump_unless(protocol.REPEATS, 0, top)
+        (self._steps,) = assembler.blocks
+        self._program = assembler.assemble(self._steps)
+
+    def run(
+        self, addresses: list[int], repeats: int | None = None, timings: list[Any] | None = None
+    ) -> list[np.ndarray]:
+        """New arrays with the results. With `repeats`, they and the moving inputs have that as a first axis.
+
+        With `timings`, each step's title, seconds and floating-point operations are appended to that list.
+        """
+        lead = () if repeats is None else (repeats,)
+        results = [np.empty(lead + shape, dtype) for shape, dtype in self._results]
+        program = self._program if timings is None else self._timed(timings)
+        program.run(addresses + [result.ctypes.data for result in results], repeats or 1)
+        return results
+
+    def _timed(self, timings: list[Any]) -> Any:
+        started = 0.0
+
+        def start() -> None:
+            nonlocal started
+            started = time.perf_counter()
+
+        def stop(step: Step) -> Step:
+            return Step(
+                protocol.STOP, host=lambda: timings.append((step.title, time.perf_counter() - started, step.flops))
+            )
+
+        steps: list[Step | Label] = []
+        for step in self._steps:
+            titled = isinstance(step, Step) and step.title
+            steps += [Step(None, steps=[Step(protocol.STOP, host=start), step, stop(step)])] if titled else [step]
+        return self._assembler.assemble(steps)
+
+    @property
+    def numpy_steps(self) -> list[str]:
+        """The steps that leave native code."""
+        return [line.strip() for line in listing(self._steps) if line.lstrip().startswith("NumPy")]
+
+    def __str__(self) -> str:
+        return "\n".join(
+            [f"plan with {self._program.arena_size:,} bytes of working memory:", *listing(self._steps, "  ")]
+        )

@@ -1,0 +1,52 @@
+"""Layers: `layer.py` has the base class, and each other file a family."""
+
+from typing import Any
+
+from kerasish._registry import deserialize_keras_object, serialize_keras_object
+from kerasish.layers import (
+    activation,
+    attention,
+    convolution,
+    core,
+    merging,
+    normalization,
+    pooling,
+    preprocessing,
+    recurrent,
+    regularization,
+    reshaping,
+)
+from kerasish.layers.activation import *
+from kerasish.layers.attention import *
+from kerasish.layers.convolution import *
+from kerasish.layers.core import *
+from kerasish.layers.dense import Dense, Embedding
+from kerasish.layers.input_layer import Input, InputLayer
+from kerasish.layers.input_spec import InputSpec
+from kerasish.layers.layer import Layer
+from kerasish.layers.merging import *
+from kerasish.layers.normalization import *
+from kerasish.layers.pooling import *
+from kerasish.layers.preprocessing import *
+from kerasish.layers.recurrent import *
+from kerasish.layers.regularization import *
+from kerasish.layers.reshaping import *
+
+__all__ = ["Dense", "Embedding", "Input", "InputLayer", "InputSpec", "Layer", "deserialize", "serialize"]
+__all__ += activation.__all__ + attention.__all__ + convolution.__all__ + core.__all__ + merging.__all__
+__all__ += normalization.__all__ + pooling.__all__ + preprocessing.__all__ + recurrent.__all__
+__all__ += regularization.__all__ + reshaping.__all__
+
+
+def serialize(layer: Any) -> Any:
+    """A layer's class and config, as JSON can hold them."""
+    return serialize_keras_object(layer)
+
+
+def deserialize(config: Any, custom_objects: Any = None) -> Any:
+    """The layer that `serialize` described."""
+    return deserialize_keras_object(config, custom_objects, family="layers")
+
+
+def __getattr__(name: str) -> Any:
+    raise AttributeError(f"kerasish.layers has no {name!r}. If Keras does, docs/keras.md lists it as left out.")

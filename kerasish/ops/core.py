@@ -1,0 +1,47 @@
+"""Tensors in and out, and what they are."""
+
+from typing import Any
+
+import numpy as np
+
+from kerasish._config_capture import refuse
+from kerasish._engine.core import dtypes
+from kerasish._engine.core.convert import as_tensor
+from kerasish._engine.core.operand import Concrete, Operand
+from kerasish._engine.core.tensor import Tensor
+from kerasish._symbolic import op
+
+__all__ = ["cast", "convert_to_numpy", "convert_to_tensor", "dtype", "is_tensor", "shape"]
+
+
+@op
+def convert_to_tensor(x: Any, dtype: Any = None, sparse: bool | None = None, ragged: bool | None = None) -> Any:
+    """`x` as a tensor. Python's floats become `floatx()` and its ints int32, unless `dtype` is given."""
+    refuse("convert_to_tensor", sparse=sparse, ragged=ragged)
+    return as_tensor(x, dtype)
+
+
+def convert_to_numpy(x: Any) -> np.ndarray:
+    """A copy of `x` as a NumPy array."""
+    return x.numpy() if isinstance(x, Concrete) else np.array(x)
+
+
+@op
+def cast(x: Any, dtype: Any) -> Any:
+    """`x` in another dtype. Floats round toward zero when they become integers."""
+    return as_tensor(x, dtypes.standardize_dtype(dtype))
+
+
+def shape(x: Any) -> tuple[Any, ...]:
+    """The sizes of `x`, as a tuple."""
+    return (x if isinstance(x, Operand) else as_tensor(x)).shape
+
+
+def dtype(x: Any) -> str:
+    """The name of the dtype of `x`."""
+    return dtypes.standardize_dtype(x.dtype)
+
+
+def is_tensor(x: Any) -> bool:
+    """Whether `x` is one of the engine's tensors."""
+    return isinstance(x, Tensor)

@@ -1,0 +1,99 @@
+"""Taking, stopping and replacing gradients."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from kerasish import tree
+from kerasish._engine.autodiff.custom import attach_gradient
+from kerasish._engine.autodiff.tape import GradientTape
+from kerasish._engine.core import context
+from kerasish._engine.core.convert import as_tensor
+from kerasish._engine.core.dtypes import is_float
+from kerasish._engine.core.errors import user_line
+from kerasish._engine.core.operand import Concrete
+from kerasish._engine.core.sizes import broadcast_shapes
+from kerasish._engine.core.tensor import Tensor
+from kerasish._engine.primitives import shape
+from kerasish._symbolic import op
+
+__all__ = ["custom_gradient", "grad", "stop_gradient"]
+
+
+@op
+def stop_gradient(variable: Any) -> Any:
+    """The same value, through which no gradient flows."""
+    return shape.stop_gradient(as_tensor(variable))
+
+
+def grad(f: Callable[..., Any], argnums: int | tuple[int, ...] = 0) -> Callable[..., Any]:
+    """A function that gives the gradient of the sum of `f` for the arguments at `argnums`, which may be nested.
+
+    An argument that the result does not depend on gets zeros.
+    """
+    places = [argnums] if isinstance(argnums, int) else list(argnums)
+
+    @functools.wraps(f)
+    def gradient(*args: Any, **kwargs: Any) -> Any:
+        if not all(-len(args) <= place < len(args) for place in places):
+            raise ValueError(f"ops.grad: argnums={argnums} is out of range for {len(args)} positional arguments.")
+        given = list(args)
+        for place in places:
+            given[place] = tree.map_structure(lambda x: shape.identity(as_tensor(x)), args[place])
+        sources = [given[place] for place in places]
+        if not all(is_float(x.dtype) for x in tree.flatten(sources)):
+            raise TypeError(f"{user_line()} asks ops.grad for the gradient of integers or bools. Cast them to a float.")
+        with GradientTape(watch_accessed_variables=False) as tape:
+            tape.watch(sources)
+            target = as_tensor(f(*given, **kwargs))
+        found = tree.map_structure(as_tensor, tape.gradient(target, sources, unconnected_gradients="zero"))
+        return found[0] if isinstance(argnums, int) else tuple(found)
+
+    return gradient
+
+
+def custom_gradient(f: Callable[..., Any]) -> Callable[..., Any]:
+    """A decorator for a function that returns its result and its own gradient rule.
+
+    The rule is `rule(upstream)` or `rule(*args, upstream)`. It returns a gradient, or `None`, for each
+    tensor among the positional arguments. Nothing else that `f` uses gets a gradient through it.
+    """
+
+    @functools.wraps(f)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        args = tree.map_structure(
+            lambda x: as_tensor(x) if isinstance(x, Concrete) or hasattr(x, "__array__") else x, args
+        )
+        leaves = tree.flatten(args)
+        arguments = [x for x in leaves if isinstance(x, Tensor)]
+        with context.untaped():
+            results, rule = f(*args, **kwargs)
+
+        def flat_rule(*cotangents: Tensor) -> list[Any]:
+            found = tree.flatten(_call_rule(rule, args, tree.pack_sequence_as(results, cotangents)))
+            if len(found) == len(leaves):
+                found = [g for g, x in zip(found, leaves, strict=True) if isinstance(x, Tensor)]
+            if len(found) != len(arguments):
+                raise ValueError(
+                    f"The gradient rule of {f.__name__} gave {len(found)} gradients for {len(arguments)} tensors."
+                )
+            return [
+                None if g is None else _fitted(as_tensor(g, x.dtype), x) for g, x in zip(found, arguments, strict=True)
+            ]
+
+        outputs = attach_gradient([as_tensor(y) for y in tree.flatten(results)], arguments, flat_rule)
+        return tree.pack_sequence_as(results, outputs)
+
+    return op(wrapped)
+
+
+def _fitted(g: Tensor, x: Tensor) -> Tensor:
+    return g if g.shape == x.shape else shape.broadcast_to(g, shape=broadcast_shapes(g.shape, x.shape))
+
+
+def _call_rule(rule: Callable[..., Any], args: tuple[Any, ...], upstream: Any) -> Any:
+    parameters = inspect.signature(rule).parameters
+    if "upstream" in parameters and len(parameters) > 1:
+        return rule(*args, upstream=upstream)
+    return rule(*upstream) if isinstance(upstream, list | tuple) and len(parameters) > 1 else rule(upstream)

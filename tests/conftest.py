@@ -1,0 +1,40 @@
+"""Fixtures that all tests share: real Keras, other people's data, and a clean state for each test."""
+
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+os.environ.setdefault("KERAS_BACKEND", "jax")
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, max_examples=30, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def keras():
+    """Real Keras, on JAX. Without it a test is skipped, unless KERASISH_REQUIRE_ORACLE is set."""
+    if os.environ.get("KERASISH_REQUIRE_ORACLE"):
+        import keras
+
+        return keras
+    return pytest.importorskip("keras")
+
+
+@pytest.fixture(scope="session")
+def test_data():
+    """The folder with `data/` and `models/`, which are other people's work and so not in the repository."""
+    if not os.environ.get("KERASISH_TEST_DATA"):
+        pytest.skip("KERASISH_TEST_DATA is not set")
+    return Path(os.environ["KERASISH_TEST_DATA"])
+
+
+@pytest.fixture(autouse=True)
+def _fresh_names():
+    from kerasish._engine.core import naming
+
+    naming.reset_names()

@@ -1,0 +1,141 @@
+"""Every kernel against its NumPy reference, on odd shapes and strides."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kerasish._engine.compiler import assembly
+from kerasish._engine.primitives import conv, elementwise, index, reduce, shape
+from kerasish._engine.primitives.linalg import matmul
+from tests.engine.harness import check_plan, floats, with_gradients
+
+seeds = st.integers(0, 2**31).map(np.random.default_rng)
+sizes = st.sampled_from([1, 2, 3, 5, 7, 8, 13, 16, 17, 31, 33, 67])
+
+
+@pytest.fixture(autouse=True, params=[1, 3], ids=["one thread", "many chunks"])
+def threads(request, monkeypatch):
+    """Cut even tiny steps into chunks. The real team, whatever its size, then shares them."""
+    monkeypatch.setattr(assembly, "thread_count", lambda: request.param)
+    monkeypatch.setattr(assembly, "_CHUNK_NANOSECONDS", 1)
+
+
+@given(seeds, sizes | st.just(401), sizes | st.just(700), sizes, st.booleans(), st.booleans())
+def test_matrix_product(rng, rows, depth, columns, flip_a, flip_b):
+    def product(a, b, bias):
+        a, b = (shape.move_axis(x, 0, 1) if flip else x for x, flip in [(a, flip_a), (b, flip_b)])
+        return elementwise.relu(matmul(a, b) + bias), matmul(a, b * 2)
+
+    a, b = floats(rng, rows, depth), floats(rng, depth, columns)
+    check_plan(product, a.T if flip_a else a, b.T if flip_b else b, floats(rng, columns))
+
+
+@given(
+    seeds,
+    st.sampled_from([((3,), (3,)), ((2, 3), ()), ((), (4,)), ((2, 1), (3,)), ((5, 3), (1, 3))]),
+    sizes,
+    sizes,
+    sizes,
+)
+def test_batched_product(rng, batches, rows, depth, columns):
+    check_plan(with_gradients(matmul), floats(rng, *batches[0], rows, depth), floats(rng, *batches[1], depth, columns))
+
+
+@st.composite
+def windows(draw):
+    rank = draw(st.integers(1, 3))
+    window, strides, dilations = (tuple(draw(st.integers(1, most)) for _ in range(rank)) for most in (3, 3, 2))
+    space = tuple((w - 1) * d + draw(st.integers(1, 12 // rank)) for w, d in zip(window, dilations, strict=True))
+    return (draw(st.sampled_from([1, 2, 5, 37])), *space), window, strides, dilations
+
+
+@given(
+    seeds,
+    windows(),
+    st.sampled_from([1, 1, 2, 9]),
+    st.sampled_from([1, 1, 3, 17]),
+    st.sampled_from([1, 5, 19]),
+    st.booleans(),
+)
+def test_convolution(rng, geometry, groups, channels, filters, padded):
+    image, window, strides, dilations = geometry
+
+    def convolve(x, w, bias):
+        widths = ((0, 0), *[(1, 2) if padded else (0, 0)] * len(window), (0, 0))
+        x = shape.pad(x * 2, widths=widths, value=0)
+        return conv.conv(x, w, strides=strides, dilations=dilations, groups=groups) + bias
+
+    x, w = floats(rng, *image, channels * groups), floats(rng, *window, channels, filters * groups)
+    check_plan(with_gradients(convolve), x, w, floats(rng, filters * groups))
+
+
+@given(seeds, windows(), sizes)
+def test_max_pooling(rng, geometry, channels):
+    image, window, strides, _ = geometry
+
+    def pool(x, bias):
+        return conv.max_pool(elementwise.relu(x + bias), window=window, strides=strides)[0]
+
+    check_plan(with_gradients(pool), floats(rng, *image, channels).round(), np.zeros(channels, "float32"))
+
+
+@given(
+    seeds, st.lists(st.tuples(sizes, st.booleans()), min_size=1, max_size=3), st.sampled_from(["sum_", "max_", "min_"])
+)
+def test_reductions(rng, axes, name):
+    gone = tuple(axis for axis, (_, reduced) in enumerate(axes) if reduced)
+    check_plan(lambda x: getattr(reduce, name)(x, axes=gone), floats(rng, *[size for size, _ in axes]))
+
+
+@pytest.mark.parametrize("size", [(1_000_003,), (70_001, 3)])
+def test_long_sums_keep_their_digits(size):
+    check_plan(lambda x: reduce.sum_(x, axes=(0,)), np.full(size, 0.1, "float32"), tolerance=1e-5)
+
+
+@given(seeds, sizes, sizes)
+def test_softmax_family(rng, rows, classes):
+    def family(x, labels):
+        return reduce.softmax(x), reduce.log_softmax(x), reduce.softmax_cross_entropy(x, labels)
+
+    x = floats(rng, rows, classes) * 10
+    check_plan(with_gradients(family), x, rng.integers(-1, classes + 1, rows).astype("int32"))
+    check_plan(lambda x: (reduce.argmax(x), reduce.argmin(x)), x.round())
+
+
+@given(seeds, sizes, sizes, sizes)
+def test_rows(rng, height, width, count):
+    def rows(table, ids, values):
+        changed = index.scatter_add(table, ids, values), index.scatter_set(table, ids, values)
+        return index.gather(table, ids), *changed, index.first_occurrence(ids)
+
+    ids = rng.integers(-2, height + 2, count).astype("int32")
+    check_plan(rows, floats(rng, height, width), ids, floats(rng, count, width))
+
+
+@given(seeds, sizes, sizes, st.sampled_from([1, 2, -1, -3]), st.sampled_from(["float32", "float64", "int32", "uint8"]))
+def test_fused_strides_and_broadcasts(rng, rows, columns, step, dtype):
+    def chain(x, column, row):
+        part = shape.slice_axis(x, 2, 0 if step > 0 else 3 * columns - 1, columns, step)
+        count = shape.positions(shape=(rows, columns))
+        mixed = elementwise.where(count < 9, part * column + row, part)
+        return shape.concatenate(mixed, shape.pad(part, widths=((0, 0), (0, 0), (1, 2)), value=7), axis=2), mixed < row
+
+    arrays = [(abs(floats(rng, *size)) * 5).astype(dtype) for size in [(2, rows, 3 * columns), (rows, 1), (columns,)]]
+    check_plan(chain, *arrays)
+
+
+def test_special_values_travel_as_in_numpy():
+    x = np.tile(np.array([np.nan, np.inf, -np.inf, 0, -0.0, 1, -1, 3e38, 1e-30], "float32"), 5).reshape(1, 9, 5)
+    names = ["exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "relu", "sqrt", "sign", "absolute"]
+    for name in names:
+        check_plan(getattr(elementwise, name), x)
+    check_plan(lambda x: (reduce.softmax(x), reduce.max_(x, axes=(1,)), reduce.argmax(x)), x)
+    check_plan(lambda x: conv.max_pool(x, window=(2,), strides=(1,)), x)
+    check_plan(lambda x, w: elementwise.relu(matmul(x, w)), x.clip(-9, 9), np.ones((5, 3), "float32"))
+
+
+def test_empty_operands():
+    empty = np.zeros((0, 3), "float32")
+    check_plan(lambda x, w: (matmul(x, w) + 1, reduce.softmax(x)), empty, np.ones((3, 2), "float32"))
+    check_plan(lambda x: (matmul(shape.move_axis(x, 0, 1), x), reduce.sum_(x, axes=(0,))), empty, native=False)

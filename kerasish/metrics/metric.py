@@ -1,0 +1,97 @@
+"""The base class of metrics: totals in variables, which batches update and `result` reads."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from kerasish._config_capture import Configurable
+from kerasish._engine.core import dtypes, naming
+from kerasish._engine.core.observed import observe
+from kerasish._engine.core.variable import Variable
+
+
+def _held(value: Any, kind: type) -> Iterator[Any]:
+    if isinstance(value, kind):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _held(item, kind)
+
+
+class Metric(Configurable):
+    """A number that is gathered over many batches.
+
+    A subclass makes its totals with `add_variable`, and writes `update_state` and `result`. Both are traced
+    with the rest of a training step. Metrics and variables in its attributes are part of its state.
+
+    Args:
+        dtype: of the totals and the result; by default `floatx()`.
+        name: the key in the logs.
+    """
+
+    def __init__(self, dtype: Any = None, name: str | None = None) -> None:
+        self.name = name or naming.unique_name(type(self).__name__)
+        self._dtype = dtypes.standardize_dtype(dtype)
+        self._variables: list[Variable] = []
+
+    @property
+    def dtype(self) -> str:
+        return self._dtype
+
+    def _check_initialized(self) -> None:
+        if "_variables" not in self.__dict__:
+            raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__() before anything else.")
+
+    def add_variable(
+        self, shape: Any, initializer: Any, dtype: Any = None, aggregation: str = "sum", name: str | None = None
+    ) -> Variable:
+        """Make a total, which `reset_state` sets to zero."""
+        self._check_initialized()
+        if initializer is None or (isinstance(initializer, str) and initializer == "zeros"):
+            initializer = np.zeros
+        elif isinstance(initializer, type):
+            initializer = initializer()
+        with naming.name_scope(self.name.replace("/", ">")):
+            variable = Variable(initializer, shape, dtype, trainable=False, aggregation=aggregation, name=name)
+        self._variables.append(variable)
+        return variable
+
+    def add_weight(self, shape: Any = (), initializer: Any = None, dtype: Any = None, name: Any = None) -> Variable:
+        """`add_variable`, by default for a scalar that starts at zero."""
+        return self.add_variable(shape, initializer, dtype, name=name)
+
+    def _attributes(self, kind: type) -> list[Any]:
+        return list(_held([value for name, value in vars(self).items() if name != "_arguments"], kind))
+
+    @property
+    def variables(self) -> list[Variable]:
+        """Its own totals, and then those of the metrics inside it."""
+        self._check_initialized()
+        nested = [variable for metric in self._attributes(Metric) for variable in metric.variables]
+        return list(dict.fromkeys([*self._variables, *self._attributes(Variable), *nested]))
+
+    def update_state(self, *args: Any, **kwargs: Any) -> Any:
+        """Add a batch to the totals."""
+        raise NotImplementedError(f"{type(self).__name__} needs an update_state method.")
+
+    def result(self) -> Any:
+        """The value so far: a tensor, or a dict of them."""
+        raise NotImplementedError(f"{type(self).__name__} needs a result method.")
+
+    def reset_state(self) -> None:
+        """Set every total to zero."""
+        for variable in self.variables:
+            variable.assign(np.zeros(variable.shape, variable.dtype))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """`update_state`, and then `result`."""
+        self._check_initialized()
+        observe(self)
+        self.update_state(*args, **kwargs)
+        return self.result()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} name={self.name}>"

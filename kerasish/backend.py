@@ -1,0 +1,18 @@
+"""The settings of `config` under their older address, and `clear_session`."""
+
+import gc
+
+from kerasish._engine.core import naming
+from kerasish.config import backend, epsilon, floatx, image_data_format, set_epsilon, set_floatx, set_image_data_format
+
+__all__ = [
+    *("backend", "clear_session", "epsilon", "floatx", "image_data_format"),
+    *("set_epsilon", "set_floatx", "set_image_data_format"),
+]
+
+
+def clear_session(free_memory: bool = True) -> None:
+    """Start automatic names again from `dense`, and collect garbage. Nothing else outlives a model."""
+    naming.reset_names()
+    if free_memory:
+        gc.collect()

@@ -1,0 +1,13 @@
+"""Callbacks: code that runs at set points of `fit`, `evaluate` and `predict`."""
+
+from kerasish.callbacks.callback import Callback, LambdaCallback
+from kerasish.callbacks.callback_list import CallbackList
+from kerasish.callbacks.history import History
+from kerasish.callbacks.loggers import CSVLogger, ProgbarLogger
+from kerasish.callbacks.stopping import EarlyStopping, TerminateOnNaN
+from kerasish.callbacks.tuning import LearningRateScheduler, ReduceLROnPlateau, SwapEMAWeights
+
+__all__ = [
+    *("CSVLogger", "Callback", "CallbackList", "EarlyStopping", "History", "LambdaCallback", "LearningRateScheduler"),
+    *("ProgbarLogger", "ReduceLROnPlateau", "SwapEMAWeights", "TerminateOnNaN"),
+]

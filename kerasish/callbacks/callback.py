@@ -1,0 +1,121 @@
+"""The base class of callbacks: the hooks that `fit`, `evaluate` and `predict` call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+Logs = Any  # A dict from names to numbers. Loose, so that an override may leave out the `None` case.
+BATCH_HOOKS = tuple(
+    f"on_{phase}batch_{edge}" for phase in ("", "train_", "test_", "predict_") for edge in ("begin", "end")
+)
+
+
+class Callback:
+    """Something to run at set points of training, evaluation or prediction. Override the hooks that you need.
+
+    `self.model` is the model, and `self.params` holds `verbose`, `epochs` and `steps`. At the end of a batch, `logs`
+    holds the metrics of the epoch so far. Set `self.model.stop_training = True` to end `fit`.
+    """
+
+    params: Any = None
+    _model: Any = None
+
+    def __init__(self) -> None:
+        self.params, self._model = None, None
+
+    @property
+    def model(self) -> Any:
+        """The model that is running."""
+        return self._model
+
+    def set_model(self, model: Any) -> None:
+        self._model = model
+
+    def set_params(self, params: dict[str, Any]) -> None:
+        self.params = params
+
+    @property
+    def wants_batches(self) -> bool:
+        """Whether the batch hooks must run for every batch, which they must if one is overridden.
+
+        When no callback asks for that, many steps run in one native call, and the hooks run once for each such block.
+        """
+        return self._overrides_batch_hooks_of(Callback)
+
+    def _overrides_batch_hooks_of(self, base: type) -> bool:
+        return any(hook in vars(self) or getattr(type(self), hook) is not getattr(base, hook) for hook in BATCH_HOOKS)
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        """At the start of `fit`."""
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        """At the end of `fit`, with the last epoch's logs."""
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        """Before an epoch of `fit`. Epochs count from 0."""
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        """After an epoch and its validation. What a callback adds to `logs`, later ones and `History` see."""
+
+    def on_train_batch_begin(self, batch: int, logs: Logs = None) -> None:
+        """Before a training step."""
+        self.on_batch_begin(batch, logs=logs)
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        """After a training step."""
+        self.on_batch_end(batch, logs=logs)
+
+    def on_batch_begin(self, batch: int, logs: Logs = None) -> None:
+        """An older name of `on_train_batch_begin`."""
+
+    def on_batch_end(self, batch: int, logs: Logs = None) -> None:
+        """An older name of `on_train_batch_end`."""
+
+    def on_test_begin(self, logs: Logs = None) -> None:
+        """At the start of `evaluate`, or of validation."""
+
+    def on_test_end(self, logs: Logs = None) -> None:
+        """At the end of `evaluate`, or of validation."""
+
+    def on_test_batch_begin(self, batch: int, logs: Logs = None) -> None:
+        """Before a batch is evaluated."""
+
+    def on_test_batch_end(self, batch: int, logs: Logs = None) -> None:
+        """After a batch is evaluated."""
+
+    def on_predict_begin(self, logs: Logs = None) -> None:
+        """At the start of `predict`."""
+
+    def on_predict_end(self, logs: Logs = None) -> None:
+        """At the end of `predict`."""
+
+    def on_predict_batch_begin(self, batch: int, logs: Logs = None) -> None:
+        """Before a batch is predicted."""
+
+    def on_predict_batch_end(self, batch: int, logs: Logs = None) -> None:
+        """After a batch is predicted, with `logs["outputs"]`."""
+
+
+class LambdaCallback(Callback):
+    """A callback made of functions, each with the arguments of the hook of its name. Any hook may be named."""
+
+    def __init__(
+        self,
+        on_epoch_begin: Any = None,
+        on_epoch_end: Any = None,
+        on_train_begin: Any = None,
+        on_train_end: Any = None,
+        on_train_batch_begin: Any = None,
+        on_train_batch_end: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__()
+        kwargs.update(on_epoch_begin=on_epoch_begin, on_epoch_end=on_epoch_end)
+        kwargs.update(on_train_begin=on_train_begin, on_train_end=on_train_end)
+        kwargs.update(on_train_batch_begin=on_train_batch_begin, on_train_batch_end=on_train_batch_end)
+        for name, function in kwargs.items():
+            if name.startswith("on_") and not hasattr(Callback, name):
+                hooks = ", ".join(hook for hook in vars(Callback) if hook.startswith("on_"))
+                raise ValueError(f"LambdaCallback: {name} is not a hook, so it would never run. The hooks: {hooks}.")
+            if function is not None:
+                setattr(self, name, function)

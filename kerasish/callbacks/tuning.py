@@ -1,0 +1,168 @@
+"""Callbacks that work on the optimizer: its learning rate, and its average of the weights."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kerasish._progress import print_message
+from kerasish.callbacks.callback import Callback, Logs
+from kerasish.callbacks.monitor import Monitor
+
+
+def _optimizer_of(callback: Callback) -> Any:
+    optimizer = getattr(callback.model, "optimizer", None)
+    if optimizer is None:
+        raise ValueError(f"{type(callback).__name__} needs the model's optimizer. Pass one to compile.")
+    return optimizer
+
+
+def _rate(callback: Callback) -> float:
+    return float(np.asarray(_optimizer_of(callback).learning_rate))
+
+
+class LearningRateScheduler(Callback):
+    """Sets the rate before each epoch to `schedule(epoch, rate)` or `schedule(epoch)`, and logs `learning_rate`."""
+
+    def __init__(self, schedule: Callable[..., float], verbose: int = 0) -> None:
+        super().__init__()
+        self.schedule, self.verbose = schedule, verbose
+
+    def _takes_rate(self) -> bool:
+        try:
+            inspect.signature(self.schedule).bind(0, 0.0)
+        except (TypeError, ValueError):
+            return False
+        return True
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        rate = self.schedule(epoch, _rate(self)) if self._takes_rate() else self.schedule(epoch)
+        array = np.asarray(rate)
+        if array.shape or array.dtype.kind not in "fiu" or not np.isfinite(array):
+            raise ValueError(
+                f"LearningRateScheduler: the schedule must return a number, but gave {rate!r} for epoch {epoch}."
+            )
+        _optimizer_of(self).learning_rate = float(array)
+        if self.verbose:
+            print_message(f"Epoch {epoch + 1}: the learning rate is {float(array):.6g}")
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        if logs is not None:
+            logs["learning_rate"] = _rate(self)
+
+
+class ReduceLROnPlateau(Monitor):
+    """Multiplies the learning rate by `factor` when a metric has not improved for `patience` epochs.
+
+    Args:
+        monitor, mode, min_delta: the key in the logs; `"min"`, `"max"` or `"auto"`; the least change that counts.
+        verbose: say when the rate falls.
+        cooldown: the number of epochs after a reduction before the count starts again.
+        min_lr: the lowest rate.
+
+    It logs `learning_rate`. Its progress is in `best`, `wait` and `cooldown_counter`.
+    """
+
+    def __init__(
+        self,
+        monitor: str = "val_loss",
+        factor: float = 0.1,
+        patience: int = 10,
+        verbose: int = 0,
+        mode: str = "auto",
+        min_delta: float = 1e-4,
+        cooldown: int = 0,
+        min_lr: float = 0.0,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(monitor, mode, min_delta=kwargs.pop("epsilon", min_delta))  # Its name in early Keras 2.
+        if kwargs:
+            raise ValueError(f"ReduceLROnPlateau has no argument {', '.join(map(repr, kwargs))}. Check its spelling.")
+        if not 0 <= factor < 1:
+            raise ValueError(f"ReduceLROnPlateau: factor must be at least 0 and below 1, got {factor!r}.")
+        self.factor, self.patience, self.verbose, self.cooldown, self.min_lr = (
+            factor,
+            patience,
+            verbose,
+            cooldown,
+            min_lr,
+        )
+        self.wait = self.cooldown_counter = 0
+
+    def in_cooldown(self) -> bool:
+        """Whether the last reduction is still too recent for epochs to count."""
+        return self.cooldown_counter > 0
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        self.wait = self.cooldown_counter = 0
+        self.best = None
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        value = self.get_monitor_value(logs)
+        rate = _rate(self)
+        if logs is not None:
+            logs["learning_rate"] = rate
+        if value is None:
+            return
+        if self.in_cooldown():
+            self.cooldown_counter, self.wait = self.cooldown_counter - 1, 0
+        if self._is_improvement(value, self.best):
+            self.best, self.wait = value, 0
+        elif not self.in_cooldown():
+            self.wait += 1
+            # The rate is held in float32, so at its floor it may be a little above `min_lr`.
+            if self.wait >= self.patience and np.float32(rate) > np.float32(self.min_lr):
+                _optimizer_of(self).learning_rate = rate = max(rate * self.factor, self.min_lr)
+                self.cooldown_counter, self.wait = self.cooldown, 0
+                if self.verbose:
+                    print_message(f"Epoch {epoch + 1}: reducing the learning rate to {rate:.6g}")
+
+
+class SwapEMAWeights(Callback):
+    """Validates with the optimizer's moving average of the weights (`use_ema=True`), and trains with the real ones.
+
+    With `swap_on_epoch`, the averages are also in place at the end of each epoch, for the callbacks that come after
+    this one in the list, such as a `ModelCheckpoint`.
+    """
+
+    def __init__(self, swap_on_epoch: bool = False) -> None:
+        super().__init__()
+        self.swap_on_epoch = swap_on_epoch
+        self._holds_averages = self._held_before = False
+
+    def _use_averages(self, wanted: bool) -> None:
+        optimizer = _optimizer_of(self)
+        if not optimizer.use_ema:
+            raise ValueError("SwapEMAWeights needs an optimizer that averages the weights. Give it use_ema=True.")
+        if wanted != self._holds_averages and optimizer.built:
+            for variable, average in zip(optimizer._trainable_variables, optimizer._model_variables_moving_average):
+                value = variable.numpy()
+                variable.assign(average.numpy())
+                average.assign(value)
+            self._holds_averages = wanted
+
+    def _before_use(self, logs: Logs = None) -> None:
+        self._held_before = self._holds_averages
+        self._use_averages(True)
+
+    def _after_use(self, logs: Logs = None) -> None:
+        self._use_averages(self._held_before)
+
+    on_test_begin = on_predict_begin = _before_use
+    on_test_end = on_predict_end = _after_use
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        self._use_averages(False)
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        if self.swap_on_epoch:
+            self._use_averages(True)
+            if epoch + 1 == (self.params or {}).get("epochs") or self.model.stop_training:
+                # `fit` is about to copy the averages over the weights, so both places must hold them.
+                optimizer = _optimizer_of(self)
+                for variable, average in zip(optimizer._trainable_variables, optimizer._model_variables_moving_average):
+                    average.assign(variable.numpy())
+                self._holds_averages = False

@@ -1,0 +1,94 @@
+"""Limits on weights. An optimizer passes a variable through its constraint after each update."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from kerasish import config, ops
+from kerasish._config_capture import Configurable
+from kerasish._engine.core.observed import observe
+from kerasish._registry import CustomObjectScope, lookup, serialize_keras_object
+
+__all__ = [
+    *("Constraint", "MaxNorm", "MinMaxNorm", "NonNeg", "UnitNorm", "max_norm", "min_max_norm", "non_neg", "unit_norm"),
+    *("deserialize", "get", "serialize"),
+]
+
+Axis = int | Sequence[int] | None
+
+
+class Constraint(Configurable):
+    """The base of constraints. A subclass defines `__call__(w)`, which returns the allowed weights."""
+
+    def __call__(self, w: Any) -> Any:
+        return w
+
+
+class NonNeg(Constraint):
+    """Negative weights become zero."""
+
+    def __call__(self, w: Any) -> Any:
+        return ops.maximum(w, 0)
+
+
+class _NormConstraint(Constraint):
+    """Scales each vector along `axis` to the length that `_target` asks for."""
+
+    axis: Axis
+
+    def _target(self, norm: Any) -> Any:
+        raise NotImplementedError
+
+    def __call__(self, w: Any) -> Any:
+        observe(self)
+        w = ops.convert_to_tensor(w)
+        norm = ops.sqrt(ops.sum(w * w, axis=self.axis, keepdims=True))
+        return w * (self._target(norm) / (norm + config.epsilon()))
+
+
+class MaxNorm(_NormConstraint):
+    """Vectors along `axis` are at most `max_value` long. In a Dense kernel, axis 0 is one unit's weights."""
+
+    def __init__(self, max_value: float = 2, axis: Axis = 0) -> None:
+        self.max_value, self.axis = max_value, axis
+
+    def _target(self, norm: Any) -> Any:
+        return ops.minimum(norm, self.max_value)
+
+
+class UnitNorm(_NormConstraint):
+    """Vectors along `axis` have length 1."""
+
+    def __init__(self, axis: Axis = 0) -> None:
+        self.axis = axis
+
+    def _target(self, norm: Any) -> Any:
+        return 1
+
+
+class MinMaxNorm(_NormConstraint):
+    """The lengths of vectors along `axis` move a share `rate` of the way into `[min_value, max_value]`."""
+
+    def __init__(self, min_value: float = 0.0, max_value: float = 1.0, rate: float = 1.0, axis: Axis = 0) -> None:
+        self.min_value, self.max_value, self.rate, self.axis = min_value, max_value, rate, axis
+
+    def _target(self, norm: Any) -> Any:
+        return self.rate * ops.clip(norm, self.min_value, self.max_value) + (1 - self.rate) * norm
+
+
+max_norm, min_max_norm, non_neg, unit_norm = MaxNorm, MinMaxNorm, NonNeg, UnitNorm
+
+
+def get(identifier: Any) -> Any:
+    """A constraint from its name, its config, its class or itself. Any callable on a tensor will do."""
+    return lookup("constraints", identifier)
+
+
+def serialize(constraint: Any) -> Any:
+    """A constraint as values that JSON can hold."""
+    return serialize_keras_object(constraint)
+
+
+def deserialize(config: Any, custom_objects: Any = None) -> Any:
+    """The constraint that `serialize` described."""
+    with CustomObjectScope(custom_objects):
+        return get(config)

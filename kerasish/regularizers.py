@@ -1,0 +1,105 @@
+"""Penalties that are added to the loss. A regularizer is a callable from a tensor to a scalar."""
+
+import math
+import numbers
+from typing import Any
+
+from kerasish import ops
+from kerasish._config_capture import Configurable
+from kerasish._engine.core.errors import warn
+from kerasish._engine.core.observed import observe
+from kerasish._registry import CustomObjectScope, lookup, serialize_keras_object
+
+__all__ = [
+    *("L1", "L1L2", "L2", "OrthogonalRegularizer", "Regularizer", "l1", "l1_l2", "l2", "orthogonal_regularizer"),
+    *("deserialize", "get", "serialize"),
+]
+
+
+def _checked_factor(name: str, value: Any, default: float) -> float:
+    value = default if value is None else value
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) < math.inf:
+        raise ValueError(f"A regularizer's {name} must be a finite number that is not negative, got {value!r}.")
+    return float(value)
+
+
+class Regularizer(Configurable):
+    """The base of regularizers. A subclass defines `__call__(x)`."""
+
+    def __call__(self, x: Any) -> Any:
+        return 0.0
+
+
+class L1L2(Regularizer):
+    """`l1 * sum(abs(x)) + l2 * sum(x**2)`."""
+
+    def __init__(self, l1: float = 0.0, l2: float = 0.0) -> None:
+        self.l1, self.l2 = _checked_factor("l1", l1, 0.0), _checked_factor("l2", l2, 0.0)
+
+    def __call__(self, x: Any) -> Any:
+        observe(self)
+        terms = [factor * ops.sum(size(x)) for factor, size in [(self.l1, ops.abs), (self.l2, ops.square)] if factor]
+        return sum(terms[1:], terms[0]) if terms else ops.convert_to_tensor(0, x.dtype)
+
+
+class L1(Regularizer):
+    """`l1 * sum(abs(x))`, which drives weights to zero."""
+
+    def __init__(self, l1: float = 0.01) -> None:
+        self.l1 = _checked_factor("l1", l1, 0.01)
+
+    def __call__(self, x: Any) -> Any:
+        observe(self)
+        return self.l1 * ops.sum(ops.abs(x))
+
+
+class L2(Regularizer):
+    """`l2 * sum(x**2)`, which keeps weights small."""
+
+    def __init__(self, l2: float = 0.01) -> None:
+        self.l2 = _checked_factor("l2", l2, 0.01)
+
+    def __call__(self, x: Any) -> Any:
+        observe(self)
+        return self.l2 * ops.sum(ops.square(x))
+
+
+class OrthogonalRegularizer(Regularizer):
+    """`factor` times the mean absolute cosine between the `"rows"`, or the `"columns"`, of a matrix."""
+
+    def __init__(self, factor: float = 0.01, mode: str = "rows") -> None:
+        if mode not in ("rows", "columns"):
+            raise ValueError(f"OrthogonalRegularizer: mode must be 'rows' or 'columns', got {mode!r}.")
+        self.factor, self.mode = _checked_factor("factor", factor, 0.01), mode
+
+    def __call__(self, x: Any) -> Any:
+        observe(self)
+        if len(x.shape) != 2:
+            raise ValueError(f"OrthogonalRegularizer needs a matrix, got shape {x.shape}.")
+        units = ops.normalize(x if self.mode == "rows" else ops.transpose(x), axis=1)
+        count = units.shape[0]
+        cosines = ops.matmul(units, ops.transpose(units)) * (1 - ops.eye(count, dtype=units.dtype))
+        # One vector alone makes no pair, and costs nothing.
+        return self.factor * ops.sum(ops.abs(cosines)) / ops.maximum(count * (count - 1), 1)
+
+
+l1, l2, l1_l2, orthogonal_regularizer = L1, L2, L1L2, OrthogonalRegularizer
+
+
+def get(identifier: Any) -> Any:
+    """A regularizer from its name, its config, its class or itself. Any callable on a tensor will do."""
+    found = lookup("regularizers", identifier)
+    if isinstance(identifier, str) and type(found) is L1L2:
+        warn(f"The regularizer {identifier!r} has both factors at 0 and does nothing. Pass L1L2(l1=..., l2=...).")
+    return found
+
+
+def serialize(regularizer: Any) -> Any:
+    """A regularizer as values that JSON can hold."""
+    return serialize_keras_object(regularizer)
+
+
+def deserialize(config: Any, custom_objects: Any = None) -> Any:
+    """The regularizer that `serialize` described."""
+    with CustomObjectScope(custom_objects):
+        return get(config)

@@ -8,11 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from kerasish._engine.compiler.passes.prune import prune, strip
 from kerasish._engine.compiler.recorded import Callee
 from kerasish._engine.core import context
+from kerasish._engine.core.graph import Graph
 from kerasish._engine.core.observed import observe, subscribe
 from kerasish._engine.core.tensor import Spec, Tensor
 from kerasish._engine.core.tracing import trace
+from kerasish._engine.primitives.index import check_ids
 
 
 class Compiled:
@@ -36,6 +39,30 @@ class Compiled:
         traced = self.traced
         numbers = {variable: n for n, variable in enumerate(traced.read, self._count + len(traced.captured))}
         return Executable(traced.graph, [numbers[variable] for variable in traced.written], self._count)
+
+    @functools.cached_property
+    def checks(self) -> tuple[Any, list[int]] | None:
+        """A plan for those checks that need nothing but the arguments, and the numbers of the arguments it takes.
+
+        With it, all of a data set can be checked before the first step changes anything.
+        """
+        from kerasish._engine.compiler.executable import Executable
+
+        graph = strip(self.traced.graph)
+        known, nodes = set(graph.inputs[: self._count]), []
+        for node in graph.nodes:
+            if all(x in known or x.array is not None for x in node.inputs) and not node.primitive.on_host:
+                known.update(node.outputs)
+                nodes.append(node)
+        checks = prune(Graph([], nodes, [node.outputs[0] for node in nodes if node.primitive is check_ids]))
+        used = checks.use_counts()
+        numbers = [number for number, x in enumerate(graph.inputs[: self._count]) if x in used]
+        if not numbers:
+            return None
+        plan = Executable(
+            Graph([graph.inputs[n] for n in numbers], checks.nodes, checks.outputs), (), len(numbers)
+        ).plan
+        return plan and (plan, numbers)
 
     @functools.cached_property
     def _callee(self) -> Callee:

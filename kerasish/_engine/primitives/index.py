@@ -20,6 +20,14 @@ from kerasish._engine.primitives.elementwise import choose
 from kerasish._engine.primitives.shape import full, positions, reshaped, zeros_like
 
 
+class BadIdError(ValueError):
+    """`row` is the id's place along the first of `rows`, and `{row}` in the message."""
+
+    def __init__(self, message: str, row: int = 0, rows: int = 0) -> None:
+        super().__init__(message.replace("{row}", str(row)))
+        self.message, self.row, self.rows = message, row, rows
+
+
 def _check_reference(ids: Any, low: int, high: int, noun: str, owner: str, advice: str) -> Any:
     bad = ~((ids >= low) & (ids < high))
     if ids.dtype.kind == "f":
@@ -28,9 +36,10 @@ def _check_reference(ids: Any, low: int, high: int, noun: str, owner: str, advic
         place = np.unravel_index(bad.argmax(), ids.shape)
         value = ids[place].item()
         whole = not isinstance(value, float) or value.is_integer()
-        where = f" in row {place[0]}" if place else ""
+        where = " in row {row}" if place else ""
         fault = f"is outside {low}..{high - 1}" if whole else f"is not a whole number in {low}..{high - 1}"
-        raise ValueError(f"{owner}: {noun} {int(value) if whole else value}{where} {fault}. {advice}")
+        message = f"{owner}: {noun} {int(value) if whole else value}{where} {fault}. {advice}"
+        raise BadIdError(message, *([int(place[0]), len(ids)] if place else []))
     return ids.astype(np.int32)
 
 

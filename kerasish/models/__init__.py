@@ -1,0 +1,21 @@
+"""Models: layers that can be trained, evaluated and saved."""
+
+from typing import Any
+
+from kerasish.models.model import Functional as Functional
+from kerasish.models.model import Model
+from kerasish.models.sequential import Sequential
+
+__all__ = ["Model", "Sequential", "clone_model", "load_model", "model_from_json", "save_model"]
+
+
+def __getattr__(name: str) -> Any:
+    if name == "clone_model":
+        from kerasish.models.cloning import clone_model
+
+        return clone_model
+    if name in ("load_model", "model_from_json", "save_model"):
+        from kerasish import saving
+
+        return getattr(saving, name)
+    raise AttributeError(f"kerasish.models has no {name!r}.")

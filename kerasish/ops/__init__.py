@@ -1,6 +1,29 @@
 """The ops: NumPy's functions and those of neural networks, on tensors, with gradients."""
 
+from typing import Any
+
+from kerasish.ops import control, core, gradients, image, nn, numpy
+from kerasish.ops.activations import *
+from kerasish.ops.arguments import lacking
+from kerasish.ops.attention import *
 from kerasish.ops.control import *
+from kerasish.ops.convolution import *
 from kerasish.ops.core import *
+from kerasish.ops.creation import *
+from kerasish.ops.crossentropy import *
 from kerasish.ops.elementwise import *
 from kerasish.ops.gradients import *
+from kerasish.ops.indexing import *
+from kerasish.ops.linalg import *
+from kerasish.ops.normalization import *
+from kerasish.ops.reductions import *
+from kerasish.ops.scatters import *
+from kerasish.ops.shapes import *
+from kerasish.ops.sorting import *
+
+__all__ = ["image", "nn", "numpy"]
+__all__ += [name for family in (control, core, gradients, nn, numpy) for name in family.__all__]
+
+
+def __getattr__(name: str) -> Any:
+    lacking(__name__, name)

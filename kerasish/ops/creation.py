@@ -1,0 +1,176 @@
+"""Ops that make tensors: constants, ranges, grids and triangles."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from kerasish._engine.core.convert import as_tensor, promote
+from kerasish._engine.core.dtypes import is_integer, result_type, standardize_dtype
+from kerasish._engine.core.sizes import Size, is_known, larger, with_nones
+from kerasish._engine.core.tensor import Tensor
+from kerasish._engine.primitives import elementwise as e
+from kerasish._engine.primitives import shape as s
+from kerasish._symbolic import op
+from kerasish.ops.arguments import as_axis, as_shape, as_size, floats, one_of
+
+__all__ = [
+    "arange", "array", "copy", "empty", "empty_like", "eye", "full", "full_like", "identity", "linspace", "logspace",
+    "meshgrid", "ones", "ones_like", "tri", "tril", "triu", "zeros", "zeros_like",
+]  # fmt: skip
+
+
+@op
+def array(x: Any, dtype: Any = None) -> Any:
+    """`x` as a tensor."""
+    return as_tensor(x, dtype)
+
+
+@op
+def copy(x: Any) -> Any:
+    """A new tensor with the values of `x`."""
+    return s.identity(as_tensor(x))
+
+
+@op
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Any:
+    """A tensor of `shape` that holds `fill_value` everywhere, in `floatx()` unless `dtype` is given."""
+    return s.full(as_shape(shape), fill_value, standardize_dtype(dtype))
+
+
+def zeros(shape: Any, dtype: Any = None) -> Any:
+    """A tensor of zeros."""
+    return full(shape, 0, dtype)
+
+
+def ones(shape: Any, dtype: Any = None) -> Any:
+    """A tensor of ones."""
+    return full(shape, 1, dtype)
+
+
+def empty(shape: Any, dtype: Any = None) -> Any:
+    """A tensor of zeros: tensors never change, so none is left unset."""
+    return full(shape, 0, dtype)
+
+
+@op
+def full_like(x: Any, fill_value: Any, dtype: Any = None) -> Any:
+    """`fill_value` in the shape of `x`, and by default in its dtype."""
+    x = as_tensor(x)
+    return full(x.shape, fill_value, x.dtype if dtype is None else dtype)
+
+
+@op
+def zeros_like(x: Any, dtype: Any = None) -> Any:
+    """Zeros in the shape of `x`, and by default in its dtype."""
+    return full_like(x, 0, dtype)
+
+
+@op
+def ones_like(x: Any, dtype: Any = None) -> Any:
+    """Ones in the shape of `x`, and by default in its dtype."""
+    return full_like(x, 1, dtype)
+
+
+@op
+def empty_like(x: Any, dtype: Any = None) -> Any:
+    """The same as `zeros_like`."""
+    return full_like(x, 0, dtype)
+
+
+@op
+def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Any:
+    """The numbers from `start` (or 0) up to but not including `stop`, `step` apart."""
+    start, stop = (0, start) if stop is None else (start, stop)
+    bounds = [start, stop, 1 if step is None else step]
+    kinds = ["int32" if isinstance(bound, Size) else as_tensor(bound).dtype for bound in bounds]
+    dtype = result_type(*kinds) if dtype is None else standardize_dtype(dtype)
+    start, stop, step = [bound.item() if hasattr(bound, "item") else bound for bound in bounds]
+    if step == 0:
+        raise ValueError("arange: step cannot be 0.")
+    if is_known(start, stop):
+        return as_tensor(np.arange(start, stop, step), dtype)
+    return as_tensor(s.positions(shape=(larger(-((start - stop) // step), 0),)) * step + start, dtype)
+
+
+@op
+def linspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, retstep: bool = False, dtype: Any = None, axis: int = 0
+) -> Any:
+    """`num` evenly spaced numbers along `axis`, and with `retstep` their spacing as well."""
+    start, stop = floats(start, stop) if dtype != "float64" else (as_tensor(start, dtype), as_tensor(stop, dtype))
+    num = as_size(num)
+    gaps = num - 1 if endpoint else num
+    step = (stop - start) / gaps if gaps != 0 else (stop - start) * math.nan
+    index = s.positions(shape=(num,) + (1,) * step.ndim)
+    values = start + as_tensor(index, start.dtype) * ((stop - start) / larger(gaps, 1))
+    values = e.where(index == larger(gaps, 1), stop, values)  # Rounding must not move the end.
+    if dtype is not None and is_integer(standardize_dtype(dtype)):
+        values = e.floor(values)
+    values = as_tensor(s.move_axis(values, 0, as_axis(axis, values.ndim)), dtype)
+    return (values, step) if retstep else values
+
+
+@op
+def logspace(
+    start: Any, stop: Any, num: int = 50, endpoint: bool = True, base: Any = 10, dtype: Any = None, axis: int = 0
+) -> Any:
+    """`base` to the power of each number of a `linspace`."""
+    exponents = linspace(start, stop, num, endpoint, dtype=dtype if dtype == "float64" else None, axis=axis)
+    return as_tensor(e.power(*promote(base, exponents)), dtype)
+
+
+def _diagonal_numbers(rows: Any, columns: Any) -> Tensor:
+    """For each place in a matrix, how far above the main diagonal it lies."""
+    columns = rows if columns is None else columns
+    return s.positions(shape=(1, as_size(columns))) - s.positions(shape=(as_size(rows), 1))
+
+
+def eye(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
+    """An `N` by `M` matrix with ones on diagonal `k`, and zeros elsewhere."""
+    return as_tensor(_diagonal_numbers(N, M) == k, standardize_dtype(dtype))
+
+
+def identity(n: Any, dtype: Any = None) -> Any:
+    """The `n` by `n` identity matrix."""
+    return eye(n, dtype=dtype)
+
+
+def tri(N: Any, M: Any = None, k: Any = 0, dtype: Any = None) -> Any:
+    """An `N` by `M` matrix with ones on and below diagonal `k`, and zeros above."""
+    return as_tensor(_diagonal_numbers(N, M) <= k, standardize_dtype(dtype))
+
+
+def _matrices(x: Any, owner: str) -> Tensor:
+    x = as_tensor(x)
+    if x.ndim < 2:
+        raise ValueError(f"{owner} needs at least two axes, got shape {with_nones(x.shape)}.")
+    return x
+
+
+@op
+def tril(x: Any, k: Any = 0) -> Any:
+    """`x` with zeros above diagonal `k` of its last two axes."""
+    x = _matrices(x, "tril")
+    return e.choose(_diagonal_numbers(*x.shape[-2:]) <= k, x, 0)
+
+
+@op
+def triu(x: Any, k: Any = 0) -> Any:
+    """`x` with zeros below diagonal `k` of its last two axes."""
+    x = _matrices(x, "triu")
+    return e.choose(_diagonal_numbers(*x.shape[-2:]) >= k, x, 0)
+
+
+@op
+def meshgrid(*x: Any, indexing: str = "xy") -> Any:
+    """One grid of coordinates for each vector. `"xy"` swaps the first two axes, and `"ij"` does not."""
+    if len(x) < 2:
+        raise ValueError(f"meshgrid needs at least two vectors, got {len(x)}.")
+    axes = list(range(len(x)))
+    if one_of(indexing, ("xy", "ij"), "indexing") == "xy":
+        axes[:2] = 1, 0
+    vectors = [as_tensor(vector) for vector in x]
+    shape = tuple(math.prod(vectors[axis].shape) for axis in axes)
+    lines = [s.reshaped(v, [n if i == axis else 1 for i, n in enumerate(shape)]) for v, axis in zip(vectors, axes)]
+    return [s.broadcast_to(line, shape=shape) for line in lines]

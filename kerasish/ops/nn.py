@@ -1,0 +1,21 @@
+"""The ops of neural networks, under the name that Keras also gives them."""
+
+# ruff: noqa: F403
+
+from typing import Any
+
+from kerasish.ops import activations, attention, convolution, crossentropy, normalization
+from kerasish.ops.activations import *
+from kerasish.ops.arguments import lacking
+from kerasish.ops.attention import *
+from kerasish.ops.convolution import *
+from kerasish.ops.crossentropy import *
+from kerasish.ops.normalization import *
+
+__all__ = [
+    name for family in (activations, attention, convolution, crossentropy, normalization) for name in family.__all__
+]
+
+
+def __getattr__(name: str) -> Any:
+    lacking(__name__, name)

@@ -1,0 +1,23 @@
+"""NumPy's functions, under the name that Keras also gives them."""
+
+# ruff: noqa: F403
+
+from typing import Any
+
+from kerasish.ops import creation, elementwise, indexing, linalg, reductions, scatters, shapes, sorting
+from kerasish.ops.arguments import lacking
+from kerasish.ops.creation import *
+from kerasish.ops.elementwise import *
+from kerasish.ops.indexing import *
+from kerasish.ops.linalg import *
+from kerasish.ops.reductions import *
+from kerasish.ops.scatters import *
+from kerasish.ops.shapes import *
+from kerasish.ops.sorting import *
+
+_FAMILIES = creation, elementwise, indexing, linalg, reductions, scatters, shapes, sorting
+__all__ = [name for family in _FAMILIES for name in family.__all__]
+
+
+def __getattr__(name: str) -> Any:
+    lacking(__name__, name)

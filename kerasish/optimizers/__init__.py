@@ -1,0 +1,33 @@
+"""Optimizers, which turn gradients into changes of variables, and schedules for their learning rates."""
+
+from typing import Any
+
+from kerasish._registry import CustomObjectScope, lookup, serialize_keras_object
+from kerasish.optimizers import schedules
+from kerasish.optimizers.adam import Adam, Adamax, AdamW, Lamb, Lion, Nadam
+from kerasish.optimizers.classic import SGD, Adadelta, Adagrad, Ftrl, RMSprop
+from kerasish.optimizers.optimizer import Optimizer
+
+__all__ = [
+    *("Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Ftrl", "Lamb", "Lion", "Nadam", "Optimizer", "RMSprop"),
+    *("SGD", "deserialize", "get", "schedules", "serialize"),
+]
+
+
+def get(identifier: Any) -> Any:
+    """An optimizer from its name, its config, its class or itself."""
+    found = lookup("optimizers", identifier)
+    if found is not None and not isinstance(found, Optimizer):
+        raise ValueError(f"Expected one of kerasish's optimizers, its name or its config, got {identifier!r}.")
+    return found
+
+
+def serialize(optimizer: Any) -> Any:
+    """An optimizer's settings, without its state, as values that JSON can hold."""
+    return serialize_keras_object(optimizer)
+
+
+def deserialize(config: Any, custom_objects: Any = None) -> Any:
+    """The optimizer that `serialize` described."""
+    with CustomObjectScope(custom_objects):
+        return get(config)

@@ -1,0 +1,238 @@
+"""Adam and its kin, which follow a moving mean of gradients. `Optimizer` lists the common arguments."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from kerasish import ops
+from kerasish._engine.core.tensor import Tensor
+from kerasish._engine.core.variable import Variable
+from kerasish.optimizers.rule import RuleOptimizer, Slots, common, moving
+
+
+class _Moments(RuleOptimizer):
+    """Keeps `m`, the mean of `g` with momentum `beta_1`, and `v`, that of `g**2` with momentum `beta_2`."""
+
+    def _keep(self, beta_1: float, beta_2: float, epsilon: float) -> None:
+        self.beta_1, self.beta_2, self.epsilon = beta_1, beta_2, epsilon
+        self._require("beta_1", "beta_2", high=1)
+        self._require("epsilon")
+
+    def _slot_groups(self) -> list[dict[str, float]]:
+        return [{"momentum": 0, "velocity": 0}]
+
+    def _moments(self, g: Tensor, slots: Slots) -> tuple[Tensor, Tensor]:
+        return moving(slots["momentum"], g, self.beta_1), moving(slots["velocity"], g * g, self.beta_2)
+
+    def _filled(self, beta: float, dtype: str) -> Tensor:
+        """`1 - beta**t`: the weight that real gradients have in a mean that started at zero."""
+        return 1 - beta ** self._step(dtype)
+
+
+class Adam(_Moments):
+    """`w -= rate * sqrt(1 - beta_2**t) / (1 - beta_1**t) * m / (sqrt(v) + epsilon)`, at step `t`.
+
+    `m` and `v` are moving means of `g` and `g**2`. With `amsgrad`, the largest `v` so far is used.
+    """
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-7,
+        amsgrad: bool = False,
+        weight_decay: float | None = None,
+        clipnorm: float | None = None,
+        clipvalue: float | None = None,
+        global_clipnorm: float | None = None,
+        use_ema: bool = False,
+        ema_momentum: float = 0.99,
+        ema_overwrite_frequency: int | None = None,
+        loss_scale_factor: float | None = None,
+        gradient_accumulation_steps: int | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**common(locals()))
+        self._keep(beta_1, beta_2, epsilon)
+        self.amsgrad = amsgrad
+
+    def _slot_groups(self) -> list[dict[str, float]]:
+        return super()._slot_groups() + ([{"velocity_hat": 0}] if self.amsgrad else [])
+
+    def _rule(self, g: Tensor, w: Tensor, slots: Slots, rate: Tensor) -> tuple[Tensor, Slots]:
+        rate = rate * ops.sqrt(self._filled(self.beta_2, w.dtype)) / self._filled(self.beta_1, w.dtype)
+        m, v = self._moments(g, slots)
+        new = {"momentum": m, "velocity": v}
+        if self.amsgrad:
+            v = new["velocity_hat"] = ops.maximum(slots["velocity_hat"], v)
+        return w - rate * m / (ops.sqrt(v) + self.epsilon), new
+
+
+class AdamW(Adam):
+    """`Adam` with `weight_decay` on by default. It decays biases too, unless `exclude_from_weight_decay` is called."""
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        weight_decay: float = 0.004,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-7,
+        amsgrad: bool = False,
+        clipnorm: float | None = None,
+        clipvalue: float | None = None,
+        global_clipnorm: float | None = None,
+        use_ema: bool = False,
+        ema_momentum: float = 0.99,
+        ema_overwrite_frequency: int | None = None,
+        loss_scale_factor: float | None = None,
+        gradient_accumulation_steps: int | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(beta_1=beta_1, beta_2=beta_2, epsilon=epsilon, amsgrad=amsgrad, **common(locals()))
+        if weight_decay is None:
+            raise ValueError("AdamW: weight_decay must be a number, got None. For no decay, use Adam.")
+
+
+class Adamax(_Moments):
+    """`Adam` under the maximum norm: `u = max(beta_2 * u, abs(g))` takes the place of `sqrt(v)`."""
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-7,
+        weight_decay: float | None = None,
+        clipnorm: float | None = None,
+        clipvalue: float | None = None,
+        global_clipnorm: float | None = None,
+        use_ema: bool = False,
+        ema_momentum: float = 0.99,
+        ema_overwrite_frequency: int | None = None,
+        loss_scale_factor: float | None = None,
+        gradient_accumulation_steps: int | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**common(locals()))
+        self._keep(beta_1, beta_2, epsilon)
+
+    def _slot_groups(self) -> list[dict[str, float]]:
+        return [{"momentum": 0, "norm": 0}]
+
+    def _rule(self, g: Tensor, w: Tensor, slots: Slots, rate: Tensor) -> tuple[Tensor, Slots]:
+        rate = rate / self._filled(self.beta_1, w.dtype)
+        m, u = moving(slots["momentum"], g, self.beta_1), ops.maximum(self.beta_2 * slots["norm"], abs(g))
+        return w - rate * m / (u + self.epsilon), {"momentum": m, "norm": u}
+
+
+class Nadam(_Moments):
+    """`Adam` with Nesterov's momentum, which warms up as `beta_1 * (1 - 0.5 * 0.96**t)`."""
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-7,
+        weight_decay: float | None = None,
+        clipnorm: float | None = None,
+        clipvalue: float | None = None,
+        global_clipnorm: float | None = None,
+        use_ema: bool = False,
+        ema_momentum: float = 0.99,
+        ema_overwrite_frequency: int | None = None,
+        loss_scale_factor: float | None = None,
+        gradient_accumulation_steps: int | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**common(locals()))
+        self._keep(beta_1, beta_2, epsilon)
+
+    def build(self, variables: Iterable[Variable]) -> None:
+        if not self.built:
+            super().build(variables)
+            self._product = self.add_variable((), "ones", name="momentum_product")
+
+    def _momentum(self, step: Tensor) -> Tensor:
+        return self.beta_1 * (1 - 0.5 * 0.96**step)
+
+    def _begin_update(self) -> None:
+        self._product.assign(self._product * self._momentum(self._step(self._product.dtype)))
+
+    def _rule(self, g: Tensor, w: Tensor, slots: Slots, rate: Tensor) -> tuple[Tensor, Slots]:
+        step, product = self._step(w.dtype), ops.cast(self._product, w.dtype)
+        now, ahead = self._momentum(step), self._momentum(step + 1)
+        of_m, of_g = rate * ahead / (1 - product * ahead), rate * (1 - now) / (1 - product)
+        m, v = self._moments(g, slots)
+        size = ops.sqrt(v * (1 / self._filled(self.beta_2, w.dtype))) + self.epsilon
+        return w - (of_m * m + of_g * g) / size, {"momentum": m, "velocity": v}
+
+
+class Lamb(_Moments):
+    """`Adam`'s direction, with each variable's step scaled to `rate` times that variable's norm. For large batches."""
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.999,
+        epsilon: float = 1e-7,
+        weight_decay: float | None = None,
+        clipnorm: float | None = None,
+        clipvalue: float | None = None,
+        global_clipnorm: float | None = None,
+        use_ema: bool = False,
+        ema_momentum: float = 0.99,
+        ema_overwrite_frequency: int | None = None,
+        loss_scale_factor: float | None = None,
+        gradient_accumulation_steps: int | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**common(locals()))
+        self._keep(beta_1, beta_2, epsilon)
+
+    def _rule(self, g: Tensor, w: Tensor, slots: Slots, rate: Tensor) -> tuple[Tensor, Slots]:
+        m, v = self._moments(g, slots)
+        of_m, of_v = (1 / self._filled(beta, w.dtype) for beta in (self.beta_1, self.beta_2))
+        step = m * of_m / (ops.sqrt(v * of_v) + self.epsilon)
+        size, length = ops.sqrt(ops.sum(w * w)), ops.sqrt(ops.sum(step * step))
+        trust = ops.where((size > 0) & (length > 0), size / length, 1)
+        return w - rate * trust * step, {"momentum": m, "velocity": v}
+
+
+class Lion(RuleOptimizer):
+    """`w -= rate * sign(beta_1 * m + (1 - beta_1) * g)`. Then `m` moves toward `g`, with momentum `beta_2`."""
+
+    def __init__(
+        self,
+        learning_rate: Any = 0.001,
+        beta_1: float = 0.9,
+        beta_2: float = 0.99,
+        weight_decay: float | None = None,
+        clipnorm: float | None = None,
+        clipvalue: float | None = None,
+        global_clipnorm: float | None = None,
+        use_ema: bool = False,
+        ema_momentum: float = 0.99,
+        ema_overwrite_frequency: int | None = None,
+        loss_scale_factor: float | None = None,
+        gradient_accumulation_steps: int | None = None,
+        name: str | None = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**common(locals()))
+        self.beta_1, self.beta_2 = beta_1, beta_2
+        self._require("beta_1", "beta_2", high=1)
+
+    def _slot_groups(self) -> list[dict[str, float]]:
+        return [{"momentum": 0}]
+
+    def _rule(self, g: Tensor, w: Tensor, slots: Slots, rate: Tensor) -> tuple[Tensor, Slots]:
+        m = slots["momentum"]
+        return w - rate * ops.sign(moving(m, g, self.beta_1)), {"momentum": moving(m, g, self.beta_2)}

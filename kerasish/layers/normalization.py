@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from kerasish import config, constraints, initializers, ops, regularizers
-from kerasish._config_capture import refuse
 from kerasish.layers.arguments import checked_axes, known_size
 from kerasish.layers.core import Wrapper
 from kerasish.layers.dense import add_configured_weight, positive
@@ -67,9 +66,11 @@ class _Standardizing(Layer):
         self.beta = add_configured_weight(self, "beta", shape) if center else None
         return shape
 
-    def _standardize(self, centered: Any, drift: Any, variance: Any, shape: Sequence[Any]) -> Any:
-        """For weights that take `shape`: all but one multiply-add is done on tensors far smaller than the input."""
-        scale = ops.rsqrt(variance + self.epsilon)
+    def _inverse_stddev(self, variance: Any) -> Any:
+        return ops.rsqrt(variance + self.epsilon)
+
+    def _standardize(self, centered: Any, drift: Any, scale: Any, shape: Sequence[Any]) -> Any:
+        """`(centered - drift) * scale`, then the weights in `shape`, as one multiply-add on the large tensor."""
         if self.gamma is not None:
             scale = scale * ops.reshape(self.gamma, shape)
         return centered * scale + ((0 if self.beta is None else ops.reshape(self.beta, shape)) - drift * scale)
@@ -80,6 +81,9 @@ class BatchNormalization(_Standardizing):
 
     In training it uses the mean and variance of the batch's unmasked steps, and keeps moving averages of them:
     `moving = momentum * moving + (1 - momentum) * batch`. In inference, or when frozen, it uses those averages.
+
+    With `renorm`, training corrects the batch's statistics towards averages with `renorm_momentum`, by a factor
+    within `renorm_clipping`'s "rmin" and "rmax" and a shift of at most its "dmax".
     """
 
     def __init__(
@@ -104,7 +108,8 @@ class BatchNormalization(_Standardizing):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        refuse(self, renorm=renorm)
+        if not set(renorm_clipping or ()) <= {"rmin", "rmax", "dmax"}:
+            raise ValueError(f"BatchNormalization: renorm_clipping takes rmin, rmax and dmax, got {renorm_clipping}.")
         self._set_affine(
             epsilon, center, scale, beta_initializer, gamma_initializer,
             beta_regularizer, gamma_regularizer, beta_constraint, gamma_constraint,
@@ -122,6 +127,11 @@ class BatchNormalization(_Standardizing):
         self.moving_variance = self.add_weight(
             shape, self.moving_variance_initializer, trainable=False, name="moving_variance"
         )
+        if self.renorm:
+            stddev = initializers.Constant(self.moving_variance.numpy() ** 0.5)
+            self.moving_stddev = self.add_weight(shape, stddev, trainable=False, name="moving_stddev")
+            self.renorm_mean = self.add_weight(shape, self.moving_mean_initializer, trainable=False, name="renorm_mean")
+            self.renorm_stddev = self.add_weight(shape, stddev, trainable=False, name="renorm_stddev")
         self.input_spec = InputSpec(ndim=len(input_shape), axes={self.axis: shape[0]})
 
     def call(self, inputs: Any, training: bool | None = None, mask: Any = None) -> Any:
@@ -130,15 +140,31 @@ class BatchNormalization(_Standardizing):
         shape = [1 if axis in others else size for axis, size in enumerate(inputs.shape)]
         if not (training and self.trainable):
             centered = inputs - ops.reshape(self.moving_mean, shape)
-            return self._standardize(centered, 0, ops.reshape(self.moving_variance, shape), shape)
+            return self._standardize(centered, 0, self._inverse_stddev(ops.reshape(self.moving_variance, shape)), shape)
         if mask is not None:
             if mask.ndim != len(others):
                 raise ValueError(f"{self._title}: the mask must have all of the input's axes but the channels.")
             mask = ops.expand_dims(ops.cast(mask, inputs.dtype), self.axis)
         batch = _moments(inputs, others, mask)
         _track(self.moving_mean, batch.mean, self.momentum)
+        if self.renorm:
+            return self._renormalize(batch, shape)
         _track(self.moving_variance, batch.variance, self.momentum)
-        return self._standardize(batch.centered, batch.drift, batch.variance, shape)
+        return self._standardize(batch.centered, batch.drift, self._inverse_stddev(batch.variance), shape)
+
+    def _renormalize(self, batch: _Moments, shape: Sequence[Any]) -> Any:
+        """`r * (x - mean) / stddev + d`, where `r` and `d` are constants to the gradient."""
+        limits = {"rmin": 0.0, "rmax": math.inf, "dmax": math.inf, **(self.renorm_clipping or {})}
+        stddev = ops.sqrt(batch.variance + self.epsilon)
+        usual = ops.maximum(ops.reshape(self.renorm_stddev, shape), math.sqrt(self.epsilon))
+        r = ops.clip(stddev / usual, limits["rmin"], limits["rmax"])
+        d = ops.clip((batch.mean - ops.reshape(self.renorm_mean, shape)) / usual, -limits["dmax"], limits["dmax"])
+        _track(self.renorm_mean, batch.mean, self.renorm_momentum)
+        _track(self.renorm_stddev, stddev, self.renorm_momentum)
+        _track(self.moving_stddev, stddev, self.momentum)
+        self.moving_variance.assign(ops.relu(ops.square(self.moving_stddev) - self.epsilon))
+        scale = ops.stop_gradient(r) / stddev
+        return self._standardize(batch.centered, batch.drift - ops.stop_gradient(d) / scale, scale, shape)
 
 
 def _track(average: Any, value: Any, momentum: float) -> None:
@@ -181,7 +207,7 @@ class LayerNormalization(_Standardizing):
         inputs = ops.cast(inputs, self.dtype)
         sample = _moments(inputs, self.axis)
         deviations = inputs if self.rms_scaling else sample.centered - sample.drift
-        outputs = deviations * ops.rsqrt(sample.variance + self.epsilon)
+        outputs = deviations * self._inverse_stddev(sample.variance)
         if self.gamma is not None:
             outputs = outputs * _along(self.gamma, self.axis, inputs.ndim)
         return outputs if self.beta is None else outputs + _along(self.beta, self.axis, inputs.ndim)
@@ -230,7 +256,9 @@ class GroupNormalization(_Standardizing):
         grouped = ops.reshape(ops.cast(inputs, self.dtype), (*whole[:axis], *split, *whole[axis + 1 :]))
         group = _moments(grouped, [each for each in range(1, grouped.ndim) if each != axis])
         shape = (*split, *[1] * (inputs.ndim - axis - 1))
-        return ops.reshape(self._standardize(group.centered, group.drift, group.variance, shape), whole)
+        return ops.reshape(
+            self._standardize(group.centered, group.drift, self._inverse_stddev(group.variance), shape), whole
+        )
 
 
 class RMSNormalization(Layer):

@@ -18,7 +18,7 @@ _SELU_FLOOR = -1.7580993408473766  # selu(x) as x goes to minus infinity.
 
 def checked_rate(layer: Layer, name: str, rate: float) -> float:
     """The share of values that dropout removes."""
-    if not 0 <= rate < 1:
+    if not 0 <= rate <= 1 or (rate == 1 and isinstance(layer, AlphaDropout | GaussianDropout)):
         raise ValueError(f"{type(layer).__name__}: {name} must be at least 0 and below 1, got {rate!r}.")
     return rate
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from kerasish import config
+from kerasish._config_capture import refuse
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.tensor import Tensor
 from kerasish._engine.primitives import shape as s
@@ -25,8 +26,7 @@ def _along(weights: Any, x: Tensor, axes: tuple[int, ...]) -> Tensor:
 @op
 def moments(x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False) -> Any:
     """The mean and the biased variance over `axes`."""
-    if synchronized:
-        raise ValueError("moments: synchronized=True is not supported by kerasish. Leave it out.")
+    refuse("moments", synchronized=synchronized)
     x = as_float(x)
     mean = reductions.mean(x, axes, keepdims=True)
     # A second pass, as `mean(x**2) - mean**2` loses every digit when the mean is large.

@@ -11,7 +11,7 @@ import numpy as np
 
 from kerasish import random, tree
 from kerasish._engine.core.errors import warn
-from kerasish.callbacks.callback import CallbackList
+from kerasish.callbacks import CallbackList
 from kerasish.data.columns import clean
 from kerasish.data.epochs import Epochs
 from kerasish.data.packing import ClassWeights, unpack_x_y_sample_weight

@@ -64,11 +64,7 @@ class Callee:
         seeded = [y for y, there in zip(self.graph.outputs, given, strict=True) if there]
         with context.eagerly():
             traced = trace(gradient, [x.spec for x in (*known, *seeded)], "a function's gradient")
-        # What it captured are the forward graph's literals.
-        literals = dict(zip(traced.graph.inputs[len(known) + len(seeded) :], traced.captured, strict=True))
-        nodes = [node.substituted(literals) for node in traced.graph.nodes]
-        outputs = [literals.get(y, y) for y in traced.graph.outputs]
-        return Graph(traced.graph.inputs[: len(known) + len(seeded)], nodes, outputs), counts
+        return traced.graph, counts
 
     def _with_saved_values(self, wanted: Flags) -> Callee:
         graph = self.graph

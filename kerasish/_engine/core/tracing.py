@@ -30,8 +30,8 @@ class Trace:
 
     def admit(self, tensor: Tensor) -> Tensor:
         """`tensor` as this graph sees it."""
-        if tensor.trace is self:
-            return tensor
+        if tensor.trace is self or (tensor.array is not None and tensor.trace is not None and tensor.trace.finished):
+            return tensor  # A literal stays one when its graph is replayed.
         if tensor not in self.captures:
             if tensor.array is None and not self._is_inside(tensor.trace):
                 raise escape_error(tensor)

@@ -32,6 +32,9 @@ class Metric(Configurable):
         name: the key in the logs.
     """
 
+    _direction: str | None = None
+    """Whether "up" or "down" is better, for the callbacks that watch it."""
+
     def __init__(self, dtype: Any = None, name: str | None = None) -> None:
         self.name = name or naming.unique_name(type(self).__name__)
         self._dtype = dtypes.standardize_dtype(dtype)

@@ -1,0 +1,93 @@
+"""Losses: what training minimizes. A function gives a value for each sample, and a class also reduces them."""
+
+from typing import Any
+
+from kerasish._registry import CustomObjectScope, lookup, serialize_keras_object
+from kerasish.losses.classes import (
+    BinaryCrossentropy,
+    BinaryFocalCrossentropy,
+    CategoricalCrossentropy,
+    CategoricalFocalCrossentropy,
+    CategoricalGeneralizedCrossEntropy,
+    CategoricalHinge,
+    CosineSimilarity,
+    Dice,
+    Hinge,
+    Huber,
+    KLDivergence,
+    LogCosh,
+    MeanAbsoluteError,
+    MeanAbsolutePercentageError,
+    MeanSquaredError,
+    MeanSquaredLogarithmicError,
+    Poisson,
+    SparseCategoricalCrossentropy,
+    SparseCategoricalFocalCrossentropy,
+    SquaredHinge,
+    Tversky,
+)
+from kerasish.losses.crossentropy import (
+    binary_crossentropy,
+    binary_focal_crossentropy,
+    categorical_crossentropy,
+    categorical_focal_crossentropy,
+    categorical_generalized_cross_entropy,
+    sparse_categorical_crossentropy,
+    sparse_categorical_focal_crossentropy,
+)
+from kerasish.losses.distances import (
+    categorical_hinge,
+    cosine_similarity,
+    dice,
+    hinge,
+    huber,
+    kl_divergence,
+    log_cosh,
+    mean_absolute_error,
+    mean_absolute_percentage_error,
+    mean_squared_error,
+    mean_squared_logarithmic_error,
+    poisson,
+    squared_hinge,
+    tversky,
+)
+from kerasish.losses.loss import Loss
+
+__all__ = [
+    *("BinaryCrossentropy", "BinaryFocalCrossentropy", "CategoricalCrossentropy", "CategoricalFocalCrossentropy"),
+    *("CategoricalGeneralizedCrossEntropy", "CategoricalHinge", "CosineSimilarity", "Dice", "Hinge", "Huber"),
+    *("KLDivergence", "LogCosh", "Loss", "MeanAbsoluteError", "MeanAbsolutePercentageError", "MeanSquaredError"),
+    *("MeanSquaredLogarithmicError", "Poisson", "SparseCategoricalCrossentropy", "SparseCategoricalFocalCrossentropy"),
+    *("SquaredHinge", "Tversky", "binary_crossentropy", "binary_focal_crossentropy", "categorical_crossentropy"),
+    *("categorical_focal_crossentropy", "categorical_generalized_cross_entropy", "categorical_hinge"),
+    *("cosine_similarity", "deserialize", "dice", "get", "hinge", "huber", "kl_divergence", "log_cosh"),
+    *("mean_absolute_error", "mean_absolute_percentage_error", "mean_squared_error", "mean_squared_logarithmic_error"),
+    *("poisson", "serialize", "sparse_categorical_crossentropy", "sparse_categorical_focal_crossentropy"),
+    *("squared_hinge", "tversky"),
+]
+
+SHORT_NAMES = {
+    "bce": "binary_crossentropy",
+    "kld": "kl_divergence",
+    "mae": "mean_absolute_error",
+    "mape": "mean_absolute_percentage_error",
+    "mse": "mean_squared_error",
+    "msle": "mean_squared_logarithmic_error",
+}
+_ALIASES = {spelling: name for short, name in SHORT_NAMES.items() for spelling in (short, short.upper())}
+
+
+def get(identifier: Any) -> Any:
+    """A loss function or object, from its name (`"mse"`, `"Huber"`), its config, its class or itself."""
+    return lookup("losses", identifier, _ALIASES)
+
+
+def serialize(loss: Any) -> Any:
+    """A loss as values that JSON can hold."""
+    return serialize_keras_object(loss)
+
+
+def deserialize(name: Any, custom_objects: Any = None) -> Any:
+    """The loss that a name or the result of `serialize` describes."""
+    with CustomObjectScope(custom_objects):
+        return get(name)

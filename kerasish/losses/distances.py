@@ -1,0 +1,129 @@
+"""Loss functions that measure how far outputs are from targets: errors, margins, divergences and overlaps."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from kerasish import config, ops
+from kerasish._symbolic import op
+from kerasish.losses.alignment import paired
+
+
+def _row_mean(x: Any) -> Any:
+    return ops.mean(x, axis=-1) if x.ndim else x
+
+
+@op
+def mean_squared_error(y_true: Any, y_pred: Any) -> Any:
+    """`mean((y_true - y_pred)²)` over the last axis."""
+    y_true, y_pred = paired("mean_squared_error", y_true, y_pred)
+    return _row_mean(ops.square(y_pred - y_true))
+
+
+@op
+def mean_absolute_error(y_true: Any, y_pred: Any) -> Any:
+    """`mean(|y_true - y_pred|)` over the last axis."""
+    y_true, y_pred = paired("mean_absolute_error", y_true, y_pred)
+    return _row_mean(abs(y_pred - y_true))
+
+
+@op
+def mean_absolute_percentage_error(y_true: Any, y_pred: Any) -> Any:
+    """`100 * mean(|y_true - y_pred| / max(|y_true|, ε))` over the last axis."""
+    y_true, y_pred = paired("mean_absolute_percentage_error", y_true, y_pred)
+    return 100 * _row_mean(abs(y_pred - y_true) / ops.maximum(abs(y_true), config.epsilon()))
+
+
+@op
+def mean_squared_logarithmic_error(y_true: Any, y_pred: Any) -> Any:
+    """`mean((log(1 + y_true) - log(1 + y_pred))²)` over the last axis, with values below ε raised to it."""
+    pair = paired("mean_squared_logarithmic_error", y_true, y_pred)
+    wanted, given = (ops.log(1 + ops.maximum(x, config.epsilon())) for x in pair)
+    return _row_mean(ops.square(given - wanted))
+
+
+@op
+def huber(y_true: Any, y_pred: Any, delta: float = 1.0) -> Any:
+    """The mean over the last axis of `error² / 2` up to `|error| = delta`, and of its tangent beyond."""
+    y_true, y_pred = paired("huber", y_true, y_pred)
+    error = y_pred - y_true
+    return _row_mean(ops.where(abs(error) <= delta, 0.5 * error * error, delta * (abs(error) - 0.5 * delta)))
+
+
+@op
+def log_cosh(y_true: Any, y_pred: Any) -> Any:
+    """`mean(log(cosh(y_pred - y_true)))` over the last axis."""
+    y_true, y_pred = paired("log_cosh", y_true, y_pred)
+    size = abs(y_pred - y_true)
+    return _row_mean(size + ops.log(1 + ops.exp(-2 * size)) - math.log(2))  # cosh itself would overflow.
+
+
+def cosine(y_true: Any, y_pred: Any, axis: int = -1) -> Any:
+    """The cosine of the angle between vectors, and 0 where one is zero."""
+    a, b = (
+        x * ops.rsqrt(ops.maximum(ops.sum(x * x, axis, keepdims=True), config.epsilon() ** 2))
+        for x in paired("cosine_similarity", y_true, y_pred)
+    )
+    return ops.sum(a * b, axis)
+
+
+@op
+def cosine_similarity(y_true: Any, y_pred: Any, axis: int = -1) -> Any:
+    """Minus the cosine of the angle between the vectors along `axis`: -1 where they point the same way."""
+    return -cosine(y_true, y_pred, axis)
+
+
+def _margins(owner: str, y_true: Any, y_pred: Any) -> Any:
+    y_true, y_pred = paired(owner, y_true, y_pred)
+    is_binary = ops.sum(abs(y_true * (y_true - 1))) == 0
+    return ops.maximum(1 - ops.where(is_binary, 2 * y_true - 1, y_true) * y_pred, 0)
+
+
+@op
+def hinge(y_true: Any, y_pred: Any) -> Any:
+    """`mean(max(1 - y_true * y_pred, 0))` over the last axis. Targets are -1 and 1, or 0 and 1."""
+    return _row_mean(_margins("hinge", y_true, y_pred))
+
+
+@op
+def squared_hinge(y_true: Any, y_pred: Any) -> Any:
+    """`mean(max(1 - y_true * y_pred, 0)²)` over the last axis. Targets are -1 and 1, or 0 and 1."""
+    return _row_mean(ops.square(_margins("squared_hinge", y_true, y_pred)))
+
+
+@op
+def categorical_hinge(y_true: Any, y_pred: Any) -> Any:
+    """`max(1 + best wrong score - right score, 0)`, for one-hot targets."""
+    y_true, y_pred = paired("categorical_hinge", y_true, y_pred)
+    return ops.maximum(1 + ops.max((1 - y_true) * y_pred, axis=-1) - ops.sum(y_true * y_pred, axis=-1), 0)
+
+
+@op
+def kl_divergence(y_true: Any, y_pred: Any) -> Any:
+    """`sum(y_true * log(y_true / y_pred))` over the last axis, with both clipped to [ε, 1]."""
+    y_true, y_pred = (ops.clip(x, config.epsilon(), 1) for x in paired("kl_divergence", y_true, y_pred))
+    return ops.sum(y_true * ops.log(y_true / y_pred), axis=-1)
+
+
+@op
+def poisson(y_true: Any, y_pred: Any) -> Any:
+    """`mean(y_pred - y_true * log(y_pred + ε))` over the last axis."""
+    y_true, y_pred = paired("poisson", y_true, y_pred)
+    return _row_mean(y_pred - y_true * ops.log(y_pred + config.epsilon()))
+
+
+@op
+def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Any:
+    """`1 - 2 * sum(y_true * y_pred) / (sum(y_true) + sum(y_pred))`, over `axis` or over everything."""
+    y_true, y_pred = paired("dice", y_true, y_pred)
+    return 1 - 2 * ops.sum(y_true * y_pred, axis) / (ops.sum(y_true, axis) + ops.sum(y_pred, axis) + config.epsilon())
+
+
+@op
+def tversky(y_true: Any, y_pred: Any, alpha: float = 0.5, beta: float = 0.5, axis: Any = None) -> Any:
+    """`1 - hits / (hits + alpha * false alarms + beta * misses)`, summed over `axis` or over everything."""
+    y_true, y_pred = paired("tversky", y_true, y_pred)
+    hits = ops.sum(y_true * y_pred, axis)
+    faults = ops.sum(alpha * (1 - y_true) * y_pred + beta * y_true * (1 - y_pred), axis)
+    return 1 - hits / (hits + faults + config.epsilon())

@@ -1,0 +1,148 @@
+"""The base class of losses, which weights, masks and reduces what a subclass computes for each sample."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from kerasish import ops, tree
+from kerasish._config_capture import Configurable
+from kerasish._engine.core import dtypes, naming
+from kerasish._engine.core.convert import as_tensor
+from kerasish._engine.core.observed import observe
+from kerasish._engine.core.tensor import Tensor
+from kerasish._registry import serialize_keras_object
+from kerasish.losses import alignment
+
+REDUCTIONS = ("sum_over_batch_size", "mean", "mean_with_sample_weight", "sum", "none", None)
+
+
+def name_of(function: Any) -> str:
+    """What a function or other callable is called in the logs."""
+    name = getattr(function, "name", None)
+    return name if isinstance(name, str) else naming.snake_case(getattr(function, "__name__", type(function).__name__))
+
+
+def as_operands(value: Any, dtype: str) -> Any:
+    """A tensor, or a structure of them. A list of plain numbers is one tensor."""
+    if tree.is_nested(value) and any(hasattr(leaf, "shape") and leaf.shape != () for leaf in tree.flatten(value)):
+        return tree.map_structure(lambda leaf: alignment.as_floats(leaf, dtype), value, none_is_leaf=False)
+    return None if value is None else alignment.as_floats(value, dtype)
+
+
+class Loss(Configurable):
+    """A number to minimize. A subclass writes `call`, which gives a loss for each sample.
+
+    Args:
+        name: by default that of the class.
+        reduction: `"sum_over_batch_size"` or `"mean"` divides the weighted sum by the number of unmasked
+            values, and `"mean_with_sample_weight"` by the total weight. `"sum"` does not divide, and `"none"`
+            or `None` does not add.
+        dtype: in which it is computed; by default `floatx()`.
+    """
+
+    _not_in_config = ("dtype",)
+
+    def __init__(self, name: str | None = None, reduction: str | None = "sum_over_batch_size", dtype: Any = None):
+        if reduction not in REDUCTIONS:
+            raise ValueError(f"{type(self).__name__}: reduction must be one of {REDUCTIONS}, got {reduction!r}.")
+        self.name = name or naming.unique_name(type(self).__name__)
+        self.reduction = reduction
+        self._dtype = dtypes.standardize_dtype(dtype)
+
+    @property
+    def dtype(self) -> str:
+        return self._dtype
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        """The loss of each sample."""
+        raise NotImplementedError(f"{type(self).__name__} needs a call method.")
+
+    def _aligned(self, y_true: Tensor, y_pred: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor]:
+        return alignment.for_subclass(self, self.call, y_true, y_pred)
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Any:
+        """The reduced loss of a batch. `sample_weight` is a scalar, or has an entry for each sample or value."""
+        if "_dtype" not in self.__dict__:
+            raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__() before anything else.")
+        observe(self)
+        y_true, y_pred = as_operands(y_true, self.dtype), as_operands(y_pred, self.dtype)
+        weights = None if sample_weight is None else as_tensor(sample_weight, self.dtype)
+        if isinstance(y_true, Tensor) and isinstance(y_pred, Tensor):
+            y_true, y_pred = self._aligned(y_true, y_pred, weights)
+        values = self.call(y_true, y_pred)
+        if values is None:
+            raise ValueError(f'The loss "{self.name}" returned None. It must return a value for each sample.')
+        values = alignment.as_floats(values, self.dtype)
+        masks = [
+            alignment.laid_over(as_tensor(mask, "bool"), values, "mask")
+            for mask in map(alignment.mask_of, (y_pred, values))
+            if mask is not None
+        ]
+        mask = masks[0] & masks[1] if len(masks) == 2 else next(iter(masks), None)
+        return self._reduced(values, None if weights is None else alignment.laid_over(weights, values), mask)
+
+    def _reduced(self, values: Tensor, weights: Tensor | None, mask: Tensor | None) -> Tensor:
+        if weights is not None:
+            values = values * weights
+        if mask is not None:
+            values = ops.where(mask, values, 0)
+        if self.reduction in ("none", None) or not values.ndim:
+            return values
+        total = ops.sum(values)
+        if self.reduction == "sum":
+            return total
+        counted = None if mask is None else ops.broadcast_to(ops.cast(mask, self.dtype), values.shape)
+        if self.reduction == "mean_with_sample_weight" and weights is not None:
+            counted = weights if counted is None else counted * weights
+        if counted is None:
+            count = math.prod(values.shape)
+            return total if count == 0 else total / count
+        return ops.divide_no_nan(total, ops.sum(counted))
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} name={self.name}>"
+
+
+class Wrapping(Configurable):
+    """A function of targets and outputs, whose further arguments are attributes."""
+
+    def _wrap(self, fn: Callable[..., Any], options: dict[str, Any]) -> None:
+        self._fn, self._option_names = fn, tuple(options)
+        for name, value in options.items():
+            if name in vars(self):
+                raise ValueError(f"{type(self).__name__} has its own {name!r}. Bind that one with functools.partial.")
+            setattr(self, name, value)
+
+    @property
+    def fn(self) -> Callable[..., Any]:
+        return self._fn
+
+    def _options(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self._option_names}
+
+    def get_config(self) -> dict[str, Any]:
+        config = super().get_config()
+        return {**config, **serialize_keras_object({"fn": self._fn, **self._options()})} if "fn" in config else config
+
+
+class LossFunctionWrapper(Wrapping, Loss):
+    """A loss made from `fn(y_true, y_pred, **kwargs)`."""
+
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        reduction: str | None = "sum_over_batch_size",
+        name: str | None = None,
+        dtype: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(name or name_of(fn), reduction, dtype)
+        self._wrap(fn, kwargs)
+
+    def _aligned(self, y_true: Tensor, y_pred: Tensor, weights: Tensor | None) -> tuple[Tensor, Tensor]:
+        return alignment.same_rank(y_true, y_pred, alignment.weighted_axes(y_pred, weights))
+
+    def call(self, y_true: Any, y_pred: Any) -> Any:
+        return self._fn(y_true, y_pred, **self._options())

@@ -41,6 +41,7 @@ class GatedCell(Layer):
     """What the built-in cells share: two kernels and a bias, which hold all gates side by side, and dropout."""
 
     gates: ClassVar[int]
+    _drops_by_gate: ClassVar[tuple[str, ...]] = ("recurrent_dropout",)
     state_size: Any
     activation: Any
     recurrent_activation: Any
@@ -83,16 +84,12 @@ class GatedCell(Layer):
             return []
         drawn = {} if drawn is None else drawn
         if (self, kind) not in drawn:
-            ones, count = ops.ones(like.shape, self.dtype), self.gates if self._drops_by_gate(kind) else 1
+            ones, count = ops.ones(like.shape, self.dtype), self.gates if kind in self._drops_by_gate else 1
             drawn[self, kind] = [random.dropout(ones, rate, seed=self.seed_generator) for _ in range(count)]
         return drawn[self, kind]
 
-    def _drops_by_gate(self, kind: str) -> bool:
-        return bool(self.recurrent_dropout)
-
-    def _project(self, x: Any, kernel: Any, masks: list[Any], bias: Any = None, product: Any = None) -> Any:
+    def _project(self, x: Any, kernel: Any, masks: list[Any], bias: Any = None, product: Any = ops.matmul) -> Any:
         """`(x * mask) @ kernel + bias`. Several masks share out the kernel's columns."""
-        product = product or ops.matmul
         if len(masks) > 1:
             parts = ops.split(kernel, len(masks), axis=-1)
             y = ops.concatenate([product(x * mask, part) for mask, part in zip(masks, parts, strict=True)], axis=-1)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from kerasish._config_capture import refuse
 from kerasish._engine.core.naming import snake_case
+from kerasish.layers.arguments import known_size
 from kerasish.layers.calling import signature_of
 from kerasish.layers.input_spec import InputSpec
 from kerasish.layers.recurrent.cells import GatedCell, GRUCell, LSTMCell, SimpleRNNCell, arguments_of
@@ -14,14 +15,15 @@ from kerasish.layers.recurrent.rnn import RNN
 class RNNWithOwnCell(RNN):
     """Makes its cell from those of its arguments that the cell takes, and shows them as its own attributes."""
 
+    rank = 0  # The number of spatial axes in a step.
     _cell_class: ClassVar[type[GatedCell]]
-    _not_in_config = ("autocast", "use_cudnn")
+    _not_in_config: tuple[str, ...] = ("autocast", "use_cudnn")
 
     def __init_subclass__(cls, cell: type[GatedCell] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
         if cell is not None:
             cls._cell_class = cell
-            for name in signature_of(cell.__init__).names:
+            for name in set(signature_of(cell.__init__).names) - {"rank"}:
                 setattr(cls, name, property(attrgetter(f"cell.{name}")))
 
     def __init__(self, arguments: dict[str, Any], **kwargs: Any) -> None:
@@ -29,13 +31,15 @@ class RNNWithOwnCell(RNN):
         refuse(self, use_cudnn=use_cudnn != "auto" and use_cudnn)
         kwargs.pop("implementation", None)
         for_cell = {name: arguments.pop(name) for name in signature_of(kind.__init__).names}
-        shared = {name: kwargs[name] for name in ("dtype", "trainable") if name in kwargs}
-        super().__init__(kind(**for_cell, **shared, name=snake_case(kind.__name__)), **arguments, **kwargs)
-        self.input_spec = InputSpec(ndim=3)
+        for_cell |= {name: kwargs[name] for name in ("dtype", "trainable") if name in kwargs}
+        super().__init__(kind(**for_cell, name=snake_case(kind.__name__)), **arguments, **kwargs)
+        self.input_spec = InputSpec(ndim=self.rank + 3)
 
     def build(self, sequences_shape: Any, initial_state_shape: Any = None) -> None:
+        axis = 2 if getattr(self, "data_format", None) == "channels_first" else -1
+        channels = known_size(self, sequences_shape, axis)
         super().build(sequences_shape, initial_state_shape)
-        self.input_spec = InputSpec(ndim=len(sequences_shape), axes=dict(enumerate(sequences_shape[2:], 2)))
+        self.input_spec = InputSpec(ndim=self.rank + 3, axes={axis: channels})
 
     def get_config(self) -> dict[str, Any]:
         return {"unroll": self.unroll, "zero_output_for_mask": self.zero_output_for_mask, **super().get_config()}

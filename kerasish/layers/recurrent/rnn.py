@@ -97,7 +97,7 @@ class RNN(Layer):
                     f"{self._title} is stateful, so it needs a fixed batch size. Use Input(shape, batch_size=...)."
                 )
             self.states = tree.map_structure(
-                lambda start: Variable(start, trainable=False, name="rnn_state"), self.get_initial_state(shapes[0][0])
+                lambda start: Variable(start, trainable=False, name="rnn_state"), self._states_for(shapes[0])
             )
 
     def get_initial_state(self, batch_size: Any) -> list[Any]:
@@ -118,7 +118,7 @@ class RNN(Layer):
 
     def call(self, sequences: Any, initial_state: Any = None, mask: Any = None, training: bool = False) -> Any:
         batch, length = self._batch_and_length(sequences)
-        states, mask = self._starting_states(initial_state, batch), _first_mask(mask)
+        states, mask = self._starting_states(initial_state, sequences), _first_mask(mask)
         if mask is not None:
             if not sizes.may_match(mask.shape[:2], (batch, length)):
                 raise ValueError(
@@ -177,13 +177,19 @@ class RNN(Layer):
             )
         return shape[0], shape[1]
 
-    def _starting_states(self, given: Any, batch: Any) -> list[Any]:
+    def _states_for(self, shape: Any) -> list[Any]:
+        """The first states for sequences of a shape."""
+        return self.get_initial_state(shape[0])
+
+    def _starting_states(self, given: Any, sequences: Any) -> list[Any]:
+        shape = tree.flatten(sequences)[0].shape
+        batch = shape[0]
         if self.stateful and not sizes.may_equal(kept := tree.flatten(self.states)[0].shape[0], batch):
             raise ValueError(
                 f"{self._title} keeps states for batches of {kept} rows, but got {batch}. "
                 f"Pass batch_size={kept}, and a number of rows that it divides."
             )
-        states = self.states if self.stateful else self.get_initial_state(batch)
+        states = self.states if self.stateful else self._states_for(shape)
         if given is not None:
             given = tree.flatten(given)
             wanted, got = ([sizes.with_nones(x.shape) for x in each] for each in (tree.flatten(states), given))

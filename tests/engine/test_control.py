@@ -122,5 +122,7 @@ def test_while_loop_runs_and_says_that_it_has_no_gradient(mode):
 
 
 def test_a_carry_that_changes_names_the_line_and_the_fix(mode):
-    with pytest.raises(TypeError, match=r"test_control.py:\d+.*carry\['h'\] is float32\[1\] and then float32\[2\].*keep"):
+    with pytest.raises(
+        TypeError, match=r"test_control.py:\d+.*carry\['h'\] is float32\[1\] and then float32\[2\].*keep"
+    ):
         mode(lambda x: ops.scan(lambda c, row: ({"h": c["h"] + row}, None), {"h": ops.ones(1)}, x))(ops.ones((3, 2)))

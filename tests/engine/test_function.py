@@ -35,7 +35,9 @@ def test_captures_are_seen_later_and_assignments_act_in_order():
 def test_one_trace_for_each_shape_and_python_value():
     traces = []
     function = kerasish.function(lambda x, power: traces.append(power) or x**power)
-    results = [function(np.full(size, 2, "float32"), power).tolist() for size, power in [(1, 2), (1, 2), (2, 2), (1, 3)]]
+    results = [
+        function(np.full(size, 2, "float32"), power).tolist() for size, power in [(1, 2), (1, 2), (2, 2), (1, 3)]
+    ]
     assert results == [[4], [4], [4, 4], [8]] and traces == [2, 2, 3]
 
 

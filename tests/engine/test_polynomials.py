@@ -8,7 +8,14 @@ import pytest
 import kerasish
 from kerasish._engine.primitives import elementwise
 
-EXACT = {"exp": np.exp, "expm1": np.expm1, "log": np.log, "log1p": np.log1p, "tanh": np.tanh, "erf": np.vectorize(math.erf)}
+EXACT = {
+    "exp": np.exp,
+    "expm1": np.expm1,
+    "log": np.log,
+    "log1p": np.log1p,
+    "tanh": np.tanh,
+    "erf": np.vectorize(math.erf),
+}
 TINY = np.finfo("float32").tiny  # Kernels flush results below it to zero.
 
 

@@ -28,7 +28,9 @@ BINARY = "add subtract multiply divide floor_divide mod power maximum minimum co
 CASES = {
     **{name: ([between(-0.9, 0.9)], {}) for name in UNARY},
     **{name: ([between(1.1, 3)], {}) for name in ("sqrt", "log", "arccosh")},
-    **{name: ([between(0.5, 3), between(0.5, 2, 11) * np.resize([1, -1], 11).astype("float32")], {}) for name in BINARY},
+    **{
+        name: ([between(0.5, 3), between(0.5, 2, 11) * np.resize([1, -1], 11).astype("float32")], {}) for name in BINARY
+    },
     "where": ([rng.random((3, 1)) < 0.5, between(-1, 1), between(-1, 1, 11)], {}),
     "cast": ([between(-1, 1)], {"dtype": "float64"}),
     "identity": ([between(-1, 1)], {}),
@@ -56,7 +58,16 @@ INTEGER = (
     "bitwise_and bitwise_or bitwise_xor left_shift right_shift"
 ).split()
 # Control flow and the bookkeeping of gradients, which test_control.py, test_tape.py and test_function.py differentiate.
-ELSEWHERE = {"scan", "switch", "while_loop", "while_result", "assigned", "custom_gradient", "compiled_call", "host_call"}
+ELSEWHERE = {
+    "scan",
+    "switch",
+    "while_loop",
+    "while_result",
+    "assigned",
+    "custom_gradient",
+    "compiled_call",
+    "host_call",
+}
 
 
 def applied(name):
@@ -92,7 +103,9 @@ def test_plan_matches_reference(name, dtype):
 
 @pytest.mark.parametrize("dtype", ["int8", "int32", "uint32", "int64"])
 def test_integer_arithmetic(dtype):
-    a, b = (np.array(values).astype(dtype) for values in ([[-128], [-7], [0], [3], [127]], [-2, -1, 0, 1, 2, 3, 5, 7, 70]))
+    a, b = (
+        np.array(values).astype(dtype) for values in ([[-128], [-7], [0], [3], [127]], [-2, -1, 0, 1, 2, 3, 5, 7, 70])
+    )
     check_plan(lambda a, b: [PRIMITIVES[name](a, b) for name in INTEGER] + [elementwise.invert(a)], a, b)
 
 

@@ -73,7 +73,9 @@ STEPS = [
     *(counting_loop, nested_loop, assign, swap, update_rows),
 ]
 SHAPES = {"w": (WIDTH, WIDTH), "total": (WIDTH,), "other": (WIDTH,), "table": (5, WIDTH)}
-programs = st.lists(st.tuples(st.integers(0, len(STEPS) - 1), st.integers(0, 9), st.integers(0, 9)), min_size=2, max_size=6)
+programs = st.lists(
+    st.tuples(st.integers(0, len(STEPS) - 1), st.integers(0, 9), st.integers(0, 9)), min_size=2, max_size=6
+)
 
 
 def run(program, wrap):
@@ -104,4 +106,6 @@ def test_all_ways_to_run_agree(program):
     for off in [(), *[(name,) for name in passes.PASSES]]:
         with passes.without(*off):
             for got, want in zip(run(program, kerasish.function), expected, strict=True):
-                np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4 * np.abs(want).max(initial=1), err_msg=str(off))
+                np.testing.assert_allclose(
+                    got, want, rtol=1e-4, atol=1e-4 * np.abs(want).max(initial=1), err_msg=str(off)
+                )

@@ -43,7 +43,9 @@ def test_any_number_of_threads_gives_the_same_bits(expected):
 
 
 def test_processes_share_a_cold_cache_and_a_warm_one_needs_no_numba(expected, tmp_path):
-    runs = [finish(process) for process in [start(KERASISH_CACHE_DIR=tmp_path, KERASISH_NUM_THREADS=1) for _ in range(4)]]
+    runs = [
+        finish(process) for process in [start(KERASISH_CACHE_DIR=tmp_path, KERASISH_NUM_THREADS=1) for _ in range(4)]
+    ]
     assert [output for output, _ in runs] == [expected] * 4 and any("compiling" in errors for _, errors in runs)
     check = SCRIPT + "import sys; assert 'numba' not in sys.modules"
     assert finish(start(check, KERASISH_CACHE_DIR=tmp_path, KERASISH_NUM_THREADS=1)) == (expected, "")
@@ -75,7 +77,9 @@ def test_importing_is_light():
     assert not {"numba", "llvmlite", "h5py", "tqdm", "keras", "jax"} & set(finish(start(script))[0].split())
 
 
-@pytest.mark.parametrize("name, text, cores", [("cpu.max", "150000 100000", 1.5), ("cpu.max", "max 100000", float("inf"))])
+@pytest.mark.parametrize(
+    "name, text, cores", [("cpu.max", "150000 100000", 1.5), ("cpu.max", "max 100000", float("inf"))]
+)
 def test_a_container_quota_is_read(tmp_path, name, text, cores):
     (tmp_path / name).write_text(text)
     assert team._quota(tmp_path) == cores

@@ -1,0 +1,1 @@
+"""Speed and memory beside other frameworks. `docs/performance.md` gives the method."""

@@ -54,17 +54,17 @@ from kerasish.losses.distances import (
 from kerasish.losses.loss import Loss
 
 __all__ = [
-    *("BinaryCrossentropy", "BinaryFocalCrossentropy", "CategoricalCrossentropy", "CategoricalFocalCrossentropy"),
-    *("CategoricalGeneralizedCrossEntropy", "CategoricalHinge", "CosineSimilarity", "Dice", "Hinge", "Huber"),
-    *("KLDivergence", "LogCosh", "Loss", "MeanAbsoluteError", "MeanAbsolutePercentageError", "MeanSquaredError"),
-    *("MeanSquaredLogarithmicError", "Poisson", "SparseCategoricalCrossentropy", "SparseCategoricalFocalCrossentropy"),
-    *("SquaredHinge", "Tversky", "binary_crossentropy", "binary_focal_crossentropy", "categorical_crossentropy"),
-    *("categorical_focal_crossentropy", "categorical_generalized_cross_entropy", "categorical_hinge"),
-    *("cosine_similarity", "deserialize", "dice", "get", "hinge", "huber", "kl_divergence", "log_cosh"),
-    *("mean_absolute_error", "mean_absolute_percentage_error", "mean_squared_error", "mean_squared_logarithmic_error"),
-    *("poisson", "serialize", "sparse_categorical_crossentropy", "sparse_categorical_focal_crossentropy"),
-    *("squared_hinge", "tversky"),
-]
+    "BinaryCrossentropy", "BinaryFocalCrossentropy", "CategoricalCrossentropy", "CategoricalFocalCrossentropy",
+    "CategoricalGeneralizedCrossEntropy", "CategoricalHinge", "CosineSimilarity", "Dice", "Hinge", "Huber",
+    "KLDivergence", "LogCosh", "Loss", "MeanAbsoluteError", "MeanAbsolutePercentageError", "MeanSquaredError",
+    "MeanSquaredLogarithmicError", "Poisson", "SparseCategoricalCrossentropy", "SparseCategoricalFocalCrossentropy",
+    "SquaredHinge", "Tversky", "binary_crossentropy", "binary_focal_crossentropy", "categorical_crossentropy",
+    "categorical_focal_crossentropy", "categorical_generalized_cross_entropy", "categorical_hinge",
+    "cosine_similarity", "deserialize", "dice", "get", "hinge", "huber", "kl_divergence", "log_cosh",
+    "mean_absolute_error", "mean_absolute_percentage_error", "mean_squared_error", "mean_squared_logarithmic_error",
+    "poisson", "serialize", "sparse_categorical_crossentropy", "sparse_categorical_focal_crossentropy",
+    "squared_hinge", "tversky",
+]  # fmt: skip
 
 SHORT_NAMES = {
     "bce": "binary_crossentropy",

@@ -121,7 +121,7 @@ def _makes_square(function: Callable[..., Any], y_true: Tensor, y_pred: Tensor) 
     specs = [Spec((_PROBE_ROWS, *x.shape[1:]), x.dtype) for x in (y_true, y_pred)]
     try:
         with context.eagerly():
-            graph = trace(run, specs, "a loss or metric")
+            graph = trace(run, specs, "a loss or metric").graph
     except (TracingError, ValueError, IndexError):
         return None
     return any(y.shape.count(_PROBE_ROWS) > 1 for node in graph.nodes for y in node.outputs)

@@ -12,11 +12,13 @@ from kerasish._engine.core.tensor import Tensor
 from kerasish._engine.primitives.index import check_ids
 from kerasish._symbolic import op
 from kerasish.losses.alignment import as_floats, converted, laid_over, paired, shapes_of
+from kerasish.ops.crossentropy import label_crossentropy
 
 
 def _check_outputs(owner: str, y_pred: Tensor, from_logits: bool) -> None:
-    if from_logits and y_pred._keras_logits is not None:
-        kind = y_pred._keras_logits[0]
+    """The ops warn of the activation that they apply themselves. This is for the other, and for where none is used."""
+    kind = y_pred._keras_logits[0] if from_logits and y_pred._keras_logits else None
+    if kind and (kind != ("sigmoid" if "binary" in owner else "softmax") or "categorical_focal" in owner):
         warn(
             f"{owner}: from_logits=True, but the outputs come from a {kind}, so they are probabilities. "
             f"Pass from_logits=False, or take the {kind} out of the last layer."
@@ -67,17 +69,27 @@ def label_pair(owner: str, y_true: Any, y_pred: Any, axis: int = -1) -> tuple[Te
     return as_tensor(labels, "int32") if labels.dtype == "bool" else labels, y_pred
 
 
-def _checked_labels(owner: str, labels: Tensor, y_pred: Tensor, axis: int, ignore_class: Any) -> tuple[Tensor, Any]:
-    """The labels as int32, with 0 for those that are exempt, and the mask of those that are not ignored."""
-    classes = y_pred.shape[axis]
-    kept = None if ignore_class is None else as_floats(labels) != ignore_class
-    if kept is not None:
-        labels = ops.where(kept, labels, 0)
-    if y_pred._keras_mask is not None and y_pred._keras_mask.ndim <= labels.ndim:  # Padding may have any label.
-        is_real = laid_over(as_tensor(y_pred._keras_mask, "bool"), labels, "mask")
-        labels = ops.where(is_real | ((labels >= 0) & (as_floats(labels) < classes)), labels, 0)
-    advice = "Number the classes from 0, give the last layer one unit for each, or pass ignore_class."
-    return check_ids(labels, low=0, high=classes, noun="label", owner=owner, advice=advice), kept
+def _unpadded(labels: Tensor, y_pred: Tensor, axis: int) -> Tensor:
+    """Masked steps may have any label. Those that are no class become 0."""
+    if y_pred._keras_mask is None or y_pred._keras_mask.ndim > labels.ndim:
+        return labels
+    is_real = laid_over(as_tensor(y_pred._keras_mask, "bool"), labels, "mask")
+    return ops.where(is_real | ((labels >= 0) & (as_floats(labels) < y_pred.shape[axis])), labels, 0)
+
+
+def _kept(labels: Tensor, ignore_class: int | None) -> Tensor | None:
+    return None if ignore_class is None else as_floats(labels) != ignore_class
+
+
+def _hot(owner: str, labels: Tensor, y_pred: Tensor, axis: int, kept: Tensor | None) -> Tensor:
+    """One-hot targets from labels, which must be classes unless they are masked or ignored."""
+    labels, classes = (
+        _unpadded(labels if kept is None else ops.where(kept, labels, 0), y_pred, axis),
+        y_pred.shape[axis],
+    )
+    advice = "Number the classes from 0, give the last layer one unit for each, or use ignore_class."
+    labels = check_ids(labels, low=0, high=classes, noun="label", owner=owner, advice=advice)
+    return ops.one_hot(labels, classes, axis, y_pred.dtype)
 
 
 def _ignoring(values: Tensor, kept: Tensor | None) -> Tensor:
@@ -86,12 +98,6 @@ def _ignoring(values: Tensor, kept: Tensor | None) -> Tensor:
         values = ops.where(kept, values, 0)
         values._keras_mask = kept
     return values
-
-
-def _hot(labels: Tensor, y_pred: Tensor, axis: int) -> Tensor:
-    axis %= y_pred.ndim
-    classes = ops.reshape(ops.arange(y_pred.shape[axis]), (-1,) + (1,) * (y_pred.ndim - 1 - axis))
-    return ops.cast(ops.expand_dims(labels, axis) == classes, y_pred.dtype)
 
 
 def _smoothed(y_true: Tensor, label_smoothing: Any, classes: int) -> Tensor:
@@ -174,10 +180,12 @@ def sparse_categorical_crossentropy(
     owner = "sparse_categorical_crossentropy"
     labels, y_pred = label_pair(owner, y_true, y_pred, axis)
     _check_outputs(owner, y_pred, from_logits)
-    labels, kept = _checked_labels(owner, labels, y_pred, axis, ignore_class)
+    kept = _kept(labels, ignore_class)
     if isinstance(label_smoothing, int | float) and not label_smoothing:
-        return _ignoring(ops.sparse_categorical_crossentropy(labels, y_pred, from_logits, axis), kept)
-    targets = _smoothed(_hot(labels, y_pred, axis), label_smoothing, y_pred.shape[axis])
+        return _ignoring(
+            label_crossentropy(_unpadded(labels, y_pred, axis), y_pred, from_logits, axis, ignore_class), kept
+        )
+    targets = _smoothed(_hot(owner, labels, y_pred, axis, kept), label_smoothing, y_pred.shape[axis])
     return _ignoring(ops.categorical_crossentropy(targets, y_pred, from_logits, axis), kept)
 
 
@@ -218,8 +226,8 @@ def sparse_categorical_focal_crossentropy(
     owner = "sparse_categorical_focal_crossentropy"
     labels, y_pred = label_pair(owner, y_true, y_pred, axis)
     _check_outputs(owner, y_pred, from_logits)
-    labels, kept = _checked_labels(owner, labels, y_pred, axis, ignore_class)
-    return _ignoring(_focal(_hot(labels, y_pred, axis), y_pred, alpha, gamma, from_logits, axis), kept)
+    kept = _kept(labels, ignore_class)
+    return _ignoring(_focal(_hot(owner, labels, y_pred, axis, kept), y_pred, alpha, gamma, from_logits, axis), kept)
 
 
 @op
@@ -227,5 +235,4 @@ def categorical_generalized_cross_entropy(y_true: Any, y_pred: Any, q: float) ->
     """`(1 - p[label]^q) / q`, for integer labels: cross-entropy as q nears 0, and absolute error as it nears 1."""
     owner = "categorical_generalized_cross_entropy"
     labels, y_pred = label_pair(owner, y_true, y_pred)
-    labels, _ = _checked_labels(owner, labels, y_pred, -1, None)
-    return (1 - ops.sum(_hot(labels, y_pred, -1) * y_pred, axis=-1) ** q) / q
+    return (1 - ops.sum(_hot(owner, labels, y_pred, -1, None) * y_pred, axis=-1) ** q) / q

@@ -1,3 +1,22 @@
-"""preprocessing layers."""
+"""Layers that prepare raw numbers, categories, text and images inside a model."""
 
-__all__: list[str] = []
+from kerasish.layers.preprocessing.augmentation import (
+    RandomBrightness,
+    RandomContrast,
+    RandomFlip,
+    RandomRotation,
+    RandomTranslation,
+    RandomZoom,
+)
+from kerasish.layers.preprocessing.categories import CategoryEncoding
+from kerasish.layers.preprocessing.images import CenterCrop, RandomCrop, Resizing
+from kerasish.layers.preprocessing.lookup import IntegerLookup, StringLookup
+from kerasish.layers.preprocessing.numeric import Discretization, Normalization, Rescaling
+from kerasish.layers.preprocessing.text import TextVectorization
+
+__all__ = [
+    *("Discretization", "Normalization", "Rescaling"),
+    *("CategoryEncoding", "IntegerLookup", "StringLookup", "TextVectorization"),
+    *("CenterCrop", "RandomCrop", "Resizing"),
+    *("RandomBrightness", "RandomContrast", "RandomFlip", "RandomRotation", "RandomTranslation", "RandomZoom"),
+]

@@ -9,8 +9,22 @@ from kerasish.optimizers.classic import SGD, Adadelta, Adagrad, Ftrl, RMSprop
 from kerasish.optimizers.optimizer import Optimizer
 
 __all__ = [
-    *("Adadelta", "Adagrad", "Adam", "AdamW", "Adamax", "Ftrl", "Lamb", "Lion", "Nadam", "Optimizer", "RMSprop"),
-    *("SGD", "deserialize", "get", "schedules", "serialize"),
+    "Adadelta",
+    "Adagrad",
+    "Adam",
+    "AdamW",
+    "Adamax",
+    "Ftrl",
+    "Lamb",
+    "Lion",
+    "Nadam",
+    "Optimizer",
+    "RMSprop",
+    "SGD",
+    "deserialize",
+    "get",
+    "schedules",
+    "serialize",
 ]
 
 

@@ -1,0 +1,147 @@
+"""Traces a model's inference on symbolic sizes, freezes its weights into the graph, and writes that as ONNX."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+import kerasish
+from kerasish import tree
+from kerasish._engine.compiler.passes.prune import prune, strip
+from kerasish._engine.compiler.passes.simplify import simplify
+from kerasish._engine.core import context
+from kerasish._engine.core.convert import as_tensor
+from kerasish._engine.core.dtypes import standardize_dtype
+from kerasish._engine.core.graph import Graph
+from kerasish._engine.core.sizes import Size, with_symbols
+from kerasish._engine.core.tensor import Spec, Tensor
+from kerasish._engine.core.tracing import Traced, trace
+from kerasish._extras import require
+from kerasish._files import atomic_write
+from kerasish.export.builder import Builder
+from kerasish.export.rules import RULES
+
+OLDEST_OPSET = 18
+
+
+def export_model(
+    model: Any,
+    filepath: str | os.PathLike[str],
+    format: str = "onnx",
+    verbose: bool | None = None,
+    input_signature: Sequence[Any] | None = None,
+    opset_version: int | None = None,
+) -> None:
+    """Write `model(inputs, training=False)` as an ONNX file. Sizes that are `None` stay dynamic.
+
+    Args:
+        model: a built model.
+        filepath: the file, which is replaced whole or not at all.
+        format: only "onnx".
+        verbose: whether to say where the file went, as it does by default.
+        input_signature: a list with one entry for each argument of `call`: an `InputSpec`, `TensorSpec`,
+            `KerasTensor` or sample array, or a nest of them. By default the model's own inputs.
+        opset_version: 18, which is the default, or later.
+    """
+    if format != "onnx":
+        raise ValueError(f'export: format={format!r} is not supported. Pass format="onnx".')
+    onnx = require("onnx", "onnx")
+    opset, newest = OLDEST_OPSET if opset_version is None else opset_version, onnx.defs.onnx_opset_version()
+    if not OLDEST_OPSET <= opset <= newest:
+        raise ValueError(f"export: opset_version must be from {OLDEST_OPSET} to {newest}, got {opset}.")
+    if not model.built:
+        raise ValueError(f'Model "{model.name}" has no weights to export yet. Call it on data, or fit it, first.')
+    signature = _own_signature(model) if input_signature is None else list(input_signature)
+    with context.eagerly():
+        traced, output_names = _trace(model, signature)
+        proto = to_onnx(traced, _names(signature, "input"), output_names, model.name, opset)
+    with atomic_write(filepath) as temporary, open(temporary, "wb") as file:
+        file.write(proto.SerializeToString())
+    if verbose or verbose is None:
+        print(f"Saved ONNX model at '{os.fspath(filepath)}'.")
+
+
+def _own_signature(model: Any) -> list[Any]:
+    if getattr(model, "inputs", None):
+        return [model.inputs[0] if len(model.inputs) == 1 else model.input]
+    shape = (model.get_build_config() or {}).get("input_shape")
+    if shape is None or tree.is_nested(shape[0]):
+        raise ValueError(
+            f'Model "{model.name}" does not declare its inputs. Pass them to export, as in '
+            'input_signature=[InputSpec(shape=(None, 10), dtype="float32")].'
+        )
+    return [kerasish.TensorSpec((None, *shape[1:]), model.input_dtype)]
+
+
+def _spec(leaf: Any, batch: Size) -> Spec:
+    if getattr(leaf, "shape", None) is None:
+        raise ValueError(f"export: each entry of input_signature needs a shape, got {leaf!r}.")
+    shape = tuple(leaf.shape)
+    if shape and (shape[0] is None or isinstance(leaf, np.ndarray | Tensor)):  # A sample stands for any batch.
+        shape = (batch, *shape[1:])
+    return Spec(with_symbols(shape), standardize_dtype(leaf.dtype))
+
+
+def _names(structure: Any, default: str) -> list[str]:
+    """Each leaf's key in a dict, else its own name, else a numbered default."""
+    leaves = list(tree.flatten_with_path(structure))
+    return [
+        "_".join(key for key in path if isinstance(key, str))
+        or getattr(leaf, "name", None)
+        or (f"{default}_{index}" if len(leaves) > 1 else default)
+        for index, (path, leaf) in enumerate(leaves)
+    ]
+
+
+def _trace(model: Any, signature: list[Any]) -> tuple[Traced, list[str]]:
+    names: list[str] = []
+
+    def infer(*tensors: Tensor) -> list[Tensor]:
+        outputs = tree.map_structure(as_tensor, model(*tree.pack_sequence_as(signature, tensors), training=False))
+        layers = None if isinstance(outputs, dict) else getattr(model, "output_names", None)
+        names.extend(layers or _names(outputs, "output"))
+        return tree.flatten(outputs)
+
+    batch = Size()
+    return trace(infer, [_spec(leaf, batch) for leaf in tree.flatten(signature)], model.name), names
+
+
+def _frozen(traced: Traced, arguments: int) -> Graph:
+    """The graph of the results alone, with weights as literals, so that whatever depends only on them is folded."""
+    graph = traced.graph
+    values = dict(zip(graph.inputs[arguments:], traced.outer_operands(), strict=True))
+    nodes = [node.substituted(values) for node in graph.nodes]
+    results = [values.get(tensor, tensor) for tensor in graph.outputs[: traced.result_count]]
+    return prune(simplify(prune(strip(Graph(graph.inputs[:arguments], nodes, results)))))
+
+
+def _refuse_state(traced: Traced) -> None:
+    graph = traced.graph
+    used = prune(strip(Graph(graph.inputs, graph.nodes, graph.outputs[: traced.result_count]))).use_counts()
+    initial = dict(zip(reversed(traced.read), reversed(graph.inputs), strict=False))
+    if changing := [variable.path for variable in traced.written if initial[variable] in used]:
+        raise ValueError(
+            f"Cannot export to ONNX, which keeps no state: each call changes {', '.join(changing)}. "
+            "In place of stateful=True, pass initial_state and use return_state=True."
+        )
+
+
+def to_onnx(traced: Traced, inputs: Sequence[str], outputs: Sequence[str], name: str, opset: int = OLDEST_OPSET) -> Any:
+    """A traced function as an `onnx.ModelProto`, with these names for its arguments and results."""
+    onnx = require("onnx", "onnx")
+    graph = Builder(onnx, RULES).main_graph(_frozen(traced, len(inputs)), inputs, outputs, name)
+    _refuse_state(traced)
+    opsets = [onnx.helper.make_opsetid("", opset)]
+    proto = onnx.helper.make_model(
+        graph,
+        opset_imports=opsets,
+        ir_version=onnx.helper.find_min_ir_version_for(opsets),  # The oldest, which the most runtimes read.
+        producer_name="kerasish",
+        producer_version=kerasish.__version__,
+    )
+    try:
+        onnx.checker.check_model(proto, full_check=True)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        raise ValueError(f'Cannot export "{name}" to ONNX, whose ops take fewer dtypes than ours: {error}') from None
+    return proto

@@ -63,6 +63,8 @@ class CallbackList(Callback):
         **params: what they see as `self.params`: `verbose`, `epochs` and `steps`.
     """
 
+    validates = False  # Whether the `fit` that runs these has validation data.
+
     def __init__(
         self,
         callbacks: Any = None,
@@ -79,6 +81,10 @@ class CallbackList(Callback):
                     f"callbacks must be instances of Callback, such as EarlyStopping(), but one is {callback!r}. "
                     "To run a plain function, wrap it in a LambdaCallback."
                 )
+        for late in [callback for callback in self.callbacks if hasattr(callback, "_runs_after")]:
+            place = max(n for n, other in enumerate(self.callbacks) if other is late or late._runs_after(other))
+            self.callbacks.remove(late)
+            self.callbacks.insert(place, late)
         self._history = self._find(History, add_history)
         self._progbar = self._find(ProgbarLogger, add_progbar)
         self.set_model(model)

@@ -12,6 +12,7 @@ from kerasish._config_capture import refuse
 from kerasish._engine.core import dtypes
 from kerasish._engine.core.observed import observe
 from kerasish._engine.core.variable import Variable
+from kerasish._registry import weight_guard
 from kerasish.layers.tracking import Tracking
 from kerasish.metrics.metric import Metric
 from kerasish.random import SeedGenerator
@@ -68,6 +69,8 @@ class Stateful(Tracking):
         default = "glorot_uniform" if dtypes.is_float(dtype) else "zeros"
         with self._building():
             start = initializers.get(default if initializer is None else initializer)
+            if (guard := weight_guard.get()) is not None:
+                start = guard(self, start, shape)
             variable = Variable(
                 start, () if shape is None else shape, dtype, trainable, autocast, aggregation, name=name
             )

@@ -1,0 +1,224 @@
+"""Upgrades of older model configs to Keras 3.16's. `version` is that of the Keras that wrote one."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from kerasish import ops
+from kerasish._engine.core.errors import warn
+from kerasish._registry import dicts_in, get_registered_object, keep_name
+from kerasish.models import saved_ops
+from kerasish.saving.legacy import graphs
+
+Version = tuple[int, ...]
+
+# Settings that are gone, or never meant anything, with the values at which leaving them out changes nothing.
+_ANY = object()
+_GONE: dict[str, Any] = {
+    **dict.fromkeys(("implementation", "input_length", "fused", "query_shape", "key_shape", "value_shape"), _ANY),
+    **dict.fromkeys(("renorm_momentum", "renorm_clipping", "has_input_vocabulary"), _ANY),
+    **dict.fromkeys(("time_major", "renorm", "softmax_robust_masking", "causal", "force_generator"), False),
+    **dict.fromkeys(("virtual_batch_size", "adjustment", "rng_type", "enable_caching_device"), False),
+}
+_KERNEL_SETTINGS = ("kernel_initializer", "kernel_regularizer", "kernel_constraint")
+_RENAMED = {
+    "LeakyReLU": {"alpha": "negative_slope"},
+    "ThresholdedReLU": {"theta": "threshold"},
+    "InputLayer": {"batch_input_shape": "batch_shape"},
+}
+_CLASSES = {"Model": "Functional", "ThresholdedReLU": "ReLU", "CuDNNGRU": "GRU", "CuDNNLSTM": "LSTM"}
+_VOCABULARIES = ("TextVectorization", "StringLookup", "IntegerLookup")
+
+
+@keep_name
+def keras2_hard_sigmoid(x: Any) -> Any:
+    """`clip(0.2 * x + 0.5, 0, 1)`. Keras 3's has the slope 1/6, so this one is saved under a name that Keras refuses."""
+    return ops.minimum(ops.maximum(x * 0.2 + 0.5, 0.0), 1.0)
+
+
+def parse_version(text: Any) -> Version | None:
+    """`"2.2.4-tf"` as `(2, 2, 4)`. Keras 1 is refused."""
+    if text is None:
+        return None
+    found = re.match(r"(\d+)\.(\d+)(?:\.(\d+))?", str(text))
+    if found is None:
+        raise ValueError(f"Its Keras version, {text!r:.40}, is not a version number.")
+    version = tuple(int(part or 0) for part in found.groups())
+    if version < (2,):
+        raise keras1_error()
+    return version
+
+
+def keras1_error() -> ValueError:
+    return ValueError("It comes from Keras 1, which kerasish does not read. Load it in Keras 2.2, and save it again.")
+
+
+def guess_version(saved: Any) -> Version:
+    """For a config that does not say who wrote it: Keras 3 does not in `to_json`, nor did Keras 1 at first."""
+    for entry in dicts_in(saved):
+        if "nb_filter" in entry or ("output_dim" in entry and "init" in entry):
+            raise keras1_error()
+    is_old = any(
+        "batch_input_shape" in entry or any(isinstance(node, list) for node in entry.get("inbound_nodes") or ())
+        for entry in dicts_in(saved)
+    )
+    return (2, 15) if is_old else (3, 0)
+
+
+def upgrade(saved: Any, version: Version) -> dict[str, Any]:
+    """A saved model as Keras 3.16 would have described it."""
+    saved = plain_tuples(saved)
+    if isinstance(saved, list):
+        saved = {"class_name": "Sequential", "config": saved}
+    if not (isinstance(saved, dict) and "class_name" in saved and "config" in saved):
+        raise ValueError(f"Expected a model's config, with a class_name and a config, got {saved!r:.100}.")
+    mixed = False
+    for entry in dicts_in(saved):
+        if isinstance(entry.get("class_name"), str) and "config" in entry:
+            if entry["class_name"] == "Sequential" and isinstance(entry["config"], list):
+                entry["config"] = {"layers": entry["config"]}
+            if isinstance(entry["config"], dict) and not entry["class_name"].startswith("__"):
+                mixed |= _one_precision(entry["config"])
+                _upgrade_entry(entry, version)
+    if mixed:
+        warn("The model used mixed precision. It computes in float32 here, so results differ by rounding.")
+    return saved
+
+
+def _one_precision(config: dict[str, Any]) -> bool:
+    """Replace a dtype policy with its name. Mixed ones keep their weights in float32."""
+    if isinstance(policy := config.get("dtype"), dict) and str(policy.get("class_name")).endswith("Policy"):
+        config["dtype"] = policy["config"]["name"]
+    if is_mixed := str(config.get("dtype")).startswith("mixed_"):
+        config["dtype"] = "float32"
+    return is_mixed
+
+
+def is_users(entry: dict[str, Any]) -> bool:
+    names = (entry["class_name"], entry.get("registered_name"))
+    return any(get_registered_object(name) is not None for name in names if isinstance(name, str))
+
+
+def _upgrade_entry(entry: dict[str, Any], version: Version) -> None:
+    kind, config = entry["class_name"], entry["config"]
+    entry.pop("compile_config", None)  # Only the outermost model is compiled, and that after its weights are in.
+    for key, value in config.items():
+        family = key.rpartition("_")[2]
+        if family in ("initializer", "regularizer", "constraint") and isinstance(value, dict):
+            value.setdefault("module", f"keras.{family}s")  # `Identity` is an initializer and a layer.
+    if kind in _VOCABULARIES and isinstance(config.get("vocabulary"), str):
+        config["vocabulary"] = None  # A path, which is never read. The words are among the assets.
+    if version < (3,):
+        if "shared_object_id" in config:
+            entry["shared_object_id"] = config.pop("shared_object_id")
+        _keep_hard_sigmoid(config)
+        if not is_users(entry):
+            _upgrade_keras2(entry)
+        elif "output_layers" in config and "layers" in config:
+            graphs.upgrade(config)
+    elif "output_layers" in config and "layers" in config:
+        for inner in config["layers"]:
+            _upgrade_keras3_node(inner)
+
+
+def _upgrade_keras3_node(entry: dict[str, Any]) -> None:
+    # In HDF5 files nothing has a module. The op `Add` differs from the layer in having no `trainable`.
+    if "module" not in entry and "trainable" not in entry["config"] and not is_users(entry):
+        for module in ("keras.src.ops.numpy", "keras.src.ops.image"):
+            if saved_ops.find(module, entry["class_name"]) is not None:
+                entry["module"] = module
+    # Keras fills in the default `training=False` when it records a call, and overrides it when the model runs.
+    for node in entry["inbound_nodes"]:
+        if node["kwargs"].get("training") is False and not entry.get("pins_training"):
+            del node["kwargs"]["training"]
+
+
+def _keep_hard_sigmoid(config: dict[str, Any]) -> None:
+    for key, value in config.items():
+        name = value.get("config") if isinstance(value, dict) else value
+        if key.endswith("activation") and name == "hard_sigmoid" and get_registered_object(name) is None:
+            config[key] = keras2_hard_sigmoid.__name__
+
+
+def _upgrade_keras2(entry: dict[str, Any]) -> None:
+    kind, config = entry["class_name"], entry["config"]
+    if kind != "Sequential":  # The calls in the graph build it, and Keras 2's shapes may not be those we need.
+        entry.pop("build_config", None)
+    entry["class_name"] = _CLASSES.get(kind, kind)
+    for old, new in _RENAMED.get(kind, {}).items():
+        if old in config:
+            config[new] = config.pop(old)
+    if str(entry.get("module")).endswith("initializers"):
+        config.pop("dtype", None)
+        if config.get("distribution") == "normal":
+            config["distribution"] = "truncated_normal"
+    elif kind in ("Model", "Functional"):
+        graphs.upgrade(config)
+    elif kind == "Sequential":
+        _give_an_input(config)
+    elif not saved_ops.is_op(entry):
+        _upgrade_layer(kind, config)
+
+
+def _upgrade_layer(kind: str, config: dict[str, Any]) -> None:
+    if kind == "Lambda":
+        _upgrade_lambda(config)
+    for key in [key for key in config if key in _GONE]:
+        if _GONE[key] is not _ANY and config[key]:
+            raise ValueError(f'{kind} "{config.get("name")}" has {key}={config[key]!r}, which Keras 3 and we lack.')
+        del config[key]
+    if kind != "InputLayer":
+        for key in ("batch_input_shape", "input_shape", "batch_size"):
+            config.pop(key, None)
+    if kind in ("GRU", "GRUCell"):
+        config.setdefault("reset_after", False)
+    elif kind.startswith("CuDNN"):
+        config.update(activation="tanh", recurrent_activation="sigmoid", **({"reset_after": True} if "GRU" in kind else {}))
+    elif kind.startswith(("Depthwise", "Separable")):
+        for key in (*_KERNEL_SETTINGS, "groups"):
+            config.pop(key, None)
+    elif kind.endswith("Transpose"):
+        config.pop("groups", None)
+    elif kind == "BatchNormalization" and isinstance(config.get("axis"), list):
+        if len(config["axis"]) != 1:
+            raise ValueError(f'{kind} "{config.get("name")}" has several axes, {config["axis"]}. Only one is supported.')
+        config["axis"] = config["axis"][0]
+    if kind == "Embedding" and "int" in str(config.get("dtype")):
+        config["dtype"] = "float32"  # At first, `dtype` was that of the layer's input.
+
+
+def _upgrade_lambda(config: dict[str, Any]) -> None:
+    """Keras 2 stored either a name or bytecode. Bytecode is dropped, and the layer asks for a replacement."""
+    for key in ("function", "output_shape", "mask"):
+        kind = config.pop(f"{key}_type", "raw")
+        config.pop("module" if key == "function" else f"{key}_module", None)
+        if kind in ("lambda", "function"):
+            config[key] = {"class_name": "function", "config": config[key] if kind == "function" else "<lambda>"}
+
+
+def _give_an_input(config: dict[str, Any]) -> None:
+    """Only the first layer's `batch_input_shape` counts. It becomes an InputLayer."""
+    layers = config["layers"]
+    if not layers or layers[0]["class_name"] == "InputLayer":
+        return
+    first = layers[0]["config"]
+    if isinstance(first, dict) and (shape := first.get("batch_input_shape")):
+        dtype = first.get("dtype") if isinstance(first.get("dtype"), str) else "float32"
+        if layers[0]["class_name"] in _VOCABULARIES[:2]:
+            dtype = "string"
+        settings = {"batch_shape": shape, "dtype": dtype, "name": f"{first.get('name')}_input"}
+        layers.insert(0, {"class_name": "InputLayer", "config": settings})
+
+
+def plain_tuples(value: Any) -> Any:
+    """Keras 2's JSON wraps tuples, shapes and `...` in ways of its own."""
+    if isinstance(value, list):
+        return [plain_tuples(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.get("class_name") in ("__tuple__", "TensorShape") and "items" in value:
+        return plain_tuples(value["items"])
+    if value.get("class_name") == "__ellipsis__":
+        return {"class_name": "__ellipsis__", "config": {}}
+    return {key: plain_tuples(item) for key, item in value.items()}

@@ -5,9 +5,10 @@ from kerasish.callbacks.callback_list import CallbackList
 from kerasish.callbacks.history import History
 from kerasish.callbacks.loggers import CSVLogger, ProgbarLogger
 from kerasish.callbacks.stopping import EarlyStopping, TerminateOnNaN
+from kerasish.callbacks.tensorboard import TensorBoard
 from kerasish.callbacks.tuning import LearningRateScheduler, ReduceLROnPlateau, SwapEMAWeights
 
 __all__ = [
     *("CSVLogger", "Callback", "CallbackList", "EarlyStopping", "History", "LambdaCallback", "LearningRateScheduler"),
-    *("ProgbarLogger", "ReduceLROnPlateau", "SwapEMAWeights", "TerminateOnNaN"),
+    *("ProgbarLogger", "ReduceLROnPlateau", "SwapEMAWeights", "TensorBoard", "TerminateOnNaN"),
 ]

@@ -47,7 +47,7 @@ class Monitor(Callback):
 
     def _validation_is_due_later(self, logs: Logs) -> bool:
         """Whether `fit` has validation data, which `validation_freq` left out of this epoch."""
-        validates = (self.params or {}).get("validates", False)
+        validates = getattr(getattr(self.model, "_callbacks", None), "validates", False)
         return validates and self.monitor.startswith("val_") and not any(key.startswith("val_") for key in logs)
 
     def _is_improvement(self, value: float, reference: float | None) -> bool:

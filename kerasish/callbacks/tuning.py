@@ -131,38 +131,40 @@ class SwapEMAWeights(Callback):
     def __init__(self, swap_on_epoch: bool = False) -> None:
         super().__init__()
         self.swap_on_epoch = swap_on_epoch
-        self._holds_averages = self._held_before = False
+        # The real weights wait here, so the optimizer keeps its averages however `fit` ends.
+        self._set_aside: list[tuple[Any, np.ndarray]] = []
+        self._was_swapped = False
 
-    def _use_averages(self, wanted: bool) -> None:
+    def _use_averages(self) -> None:
         optimizer = _optimizer_of(self)
         if not optimizer.use_ema:
             raise ValueError("SwapEMAWeights needs an optimizer that averages the weights. Give it use_ema=True.")
-        if wanted != self._holds_averages and optimizer.built:
+        if not self._set_aside and optimizer.built and int(np.asarray(optimizer.iterations)):
             for variable, average in zip(optimizer._trainable_variables, optimizer._model_variables_moving_average):
-                value = variable.numpy()
+                self._set_aside.append((variable, variable.numpy()))
                 variable.assign(average.numpy())
-                average.assign(value)
-            self._holds_averages = wanted
 
-    def _before_use(self, logs: Logs = None) -> None:
-        self._held_before = self._holds_averages
-        self._use_averages(True)
+    def _use_real_weights(self) -> None:
+        for variable, value in self._set_aside:
+            variable.assign(value)
+        self._set_aside = []
 
-    def _after_use(self, logs: Logs = None) -> None:
-        self._use_averages(self._held_before)
+    def on_test_begin(self, logs: Logs = None) -> None:
+        self._was_swapped = bool(self._set_aside)
+        self._use_averages()
 
-    on_test_begin = on_predict_begin = _before_use
-    on_test_end = on_predict_end = _after_use
+    def on_test_end(self, logs: Logs = None) -> None:
+        if not self._was_swapped:
+            self._use_real_weights()
+
+    on_predict_begin, on_predict_end = on_test_begin, on_test_end
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
-        self._use_averages(False)
+        self._use_real_weights()
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
         if self.swap_on_epoch:
-            self._use_averages(True)
-            if epoch + 1 == (self.params or {}).get("epochs") or self.model.stop_training:
-                # `fit` is about to copy the averages over the weights, so both places must hold them.
-                optimizer = _optimizer_of(self)
-                for variable, average in zip(optimizer._trainable_variables, optimizer._model_variables_moving_average):
-                    average.assign(variable.numpy())
-                self._holds_averages = False
+            self._use_averages()
+
+    def on_train_end(self, logs: Logs = None) -> None:
+        self._set_aside = []  # `fit` has made the averages the weights.

@@ -18,5 +18,23 @@ from kerasish._registry import (
     serialize_keras_object,
 )
 from kerasish.backend import clear_session
+from kerasish.data import PyDataset, pack_x_y_sample_weight, unpack_x_y_sample_weight
 from kerasish.random import set_random_seed
-from kerasish.utils.arrays import normalize, pad_sequences, to_categorical
+from kerasish.utils.arrays import is_keras_tensor, normalize, pad_sequences, to_categorical
+from kerasish.utils.diagram import model_to_dot, plot_model
+from kerasish.utils.download import get_file
+from kerasish.utils.folders import image_dataset_from_directory, text_dataset_from_directory
+from kerasish.utils.images import array_to_img, img_to_array, load_img, save_img
+from kerasish.utils.slicing import split_dataset, timeseries_dataset_from_array
+
+Sequence = PyDataset
+
+__all__ = [
+    *("CustomObjectScope", "Progbar", "PyDataset", "Sequence", "array_to_img", "clear_session", "custom_object_scope"),
+    *("deserialize_keras_object", "disable_interactive_logging", "enable_interactive_logging", "get_custom_objects"),
+    *("get_file", "get_registered_name", "get_registered_object", "image_dataset_from_directory", "img_to_array"),
+    *("is_interactive_logging_enabled", "is_keras_tensor", "load_img", "model_to_dot", "normalize"),
+    *("pack_x_y_sample_weight", "pad_sequences", "plot_model", "register_keras_serializable", "save_img"),
+    *("serialize_keras_object", "set_random_seed", "split_dataset", "standardize_dtype"),
+    *("text_dataset_from_directory", "timeseries_dataset_from_array", "to_categorical", "unpack_x_y_sample_weight"),
+]

@@ -9,6 +9,12 @@ import numpy as np
 
 from kerasish import ops
 from kerasish._engine.core.operand import Operand
+from kerasish._symbolic import KerasTensor
+
+
+def is_keras_tensor(x: Any) -> bool:
+    """Whether `x` is a symbolic tensor of a Functional model."""
+    return isinstance(x, KerasTensor)
 
 
 def to_categorical(x: Any, num_classes: int | None = None) -> Any:

@@ -1,0 +1,159 @@
+"""Logs for TensorBoard, written with its own record writer and messages, and without TensorFlow."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import socket
+import time
+from typing import Any
+
+import numpy as np
+
+from kerasish._config_capture import refuse
+from kerasish._extras import require
+from kerasish._outline import calls_of, kind_of
+from kerasish.callbacks.callback import Callback, Logs
+
+_BUCKETS = 30
+_file_numbers = itertools.count()
+
+
+class _Run:
+    """One event file. Each write opens it, appends and closes, so that a crash loses nothing and leaks nothing."""
+
+    def __init__(self, folder: str) -> None:
+        os.makedirs(folder, exist_ok=True)
+        name = f"events.out.tfevents.{time.time():.0f}.{socket.gethostname()}.{os.getpid()}.{next(_file_numbers):04}"
+        self.path = os.path.join(folder, name)
+        self._append(file_version="brain.Event:2")
+
+    def _append(self, **fields: Any) -> None:
+        event = require("tensorboard.compat.proto.event_pb2", "tensorboard").Event(wall_time=time.time(), **fields)
+        with open(self.path, "ab") as file:
+            writer = require("tensorboard.summary.writer.record_writer", "tensorboard").RecordWriter(file)
+            writer.write(event.SerializeToString())
+
+    def write(self, step: int, values: list[dict[str, Any]]) -> None:
+        if values:
+            self._append(step=step, summary={"value": values})
+
+
+def _scalars(pattern: str, logs: Logs) -> list[dict[str, Any]]:
+    """The numbers in `logs`. An array, such as a score for each class, gives a scalar for each of its elements."""
+    found = []
+    for name, value in logs.items():
+        if (array := np.asarray(value)).dtype.kind in "fiub":
+            for place, number in enumerate(array.ravel().tolist()):
+                found.append(
+                    {"tag": pattern.format(name) + (f"/{place}" if array.ndim else ""), "simple_value": number}
+                )
+    return found
+
+
+def _histogram(values: np.ndarray) -> dict[str, Any]:
+    values = values[np.isfinite(values)].astype("float64")
+    if not values.size:
+        return {}
+    low, high = values.min(), values.max()
+    counts, edges = np.histogram(values, _BUCKETS) if low < high else ([values.size], [low, high])
+    moments = {"min": low, "max": high, "num": values.size, "sum": values.sum(), "sum_squares": np.square(values).sum()}
+    return {**moments, "bucket": list(counts), "bucket_limit": list(edges[1:])}
+
+
+class TensorBoard(Callback):
+    """Writes metrics and histograms of the weights, to be seen with `tensorboard --logdir logs`.
+
+    Args:
+        log_dir: the runs `train` and `validation` go in this folder.
+        histogram_freq: write the weights' histograms every so many epochs; 0 for never.
+        write_graph: write the graph of layers of a Sequential or Functional model.
+        write_steps_per_second: add the speed of training to the metrics.
+        update_freq: `"epoch"`; or also write the running metrics for every `"batch"`, or every so many batches.
+        write_images, profile_batch, embeddings_freq, embeddings_metadata: not supported.
+    """
+
+    def __init__(
+        self,
+        log_dir: str | os.PathLike[str] = "logs",
+        histogram_freq: int = 0,
+        write_graph: bool = True,
+        write_images: bool = False,
+        write_steps_per_second: bool = False,
+        update_freq: str | int = "epoch",
+        profile_batch: Any = 0,
+        embeddings_freq: int = 0,
+        embeddings_metadata: Any = None,
+    ) -> None:
+        super().__init__()
+        refuse(self, write_images=write_images, profile_batch=profile_batch or None)
+        refuse(self, embeddings_freq=embeddings_freq or None, embeddings_metadata=embeddings_metadata)
+        if update_freq not in ("epoch", "batch") and not (isinstance(update_freq, int) and update_freq > 0):
+            raise ValueError(
+                f"TensorBoard: update_freq must be 'epoch', 'batch' or a number of batches, got {update_freq!r}."
+            )
+        require("tensorboard", "tensorboard")
+        self.log_dir, self.histogram_freq, self.write_graph = os.fspath(log_dir), histogram_freq, write_graph
+        self.write_steps_per_second = write_steps_per_second
+        self.update_freq: Any = 1 if update_freq == "batch" else update_freq
+        self._runs: dict[str, _Run] = {}
+        self._steps = self._steps_before = 0
+        self._started = self._speed = 0.0
+
+    @property
+    def wants_batches(self) -> bool:
+        return self.update_freq != "epoch" or self._overrides_batch_hooks_of(TensorBoard)
+
+    def _write(self, run: str, step: int, values: list[dict[str, Any]]) -> None:
+        if values:
+            if run not in self._runs:
+                self._runs[run] = _Run(os.path.join(self.log_dir, run))
+            self._runs[run].write(step, values)
+
+    def _iterations(self) -> int:
+        optimizer = self.model.optimizer
+        return self._steps if optimizer is None else int(np.asarray(optimizer.iterations))
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        self._runs = {"train": _Run(os.path.join(self.log_dir, "train"))}
+        if self.write_graph and (graph := self._graph()):
+            self._runs["train"]._append(graph_def=graph)
+
+    def _graph(self) -> bytes:
+        """A node for each layer, with an edge from each that feeds it."""
+        nodes: dict[str, Any] = {}
+        for call in calls_of(self.model):
+            shapes = [{"dim": [{"size": -1 if n is None else n} for n in y.shape]} for y in call.outputs]
+            node = {"name": call.operation.name, "op": kind_of(call.operation), "input": []}
+            node = nodes.setdefault(
+                call.operation.name, {**node, "attr": {"_output_shapes": {"list": {"shape": shapes}}}}
+            )
+            node["input"] += [x._call.operation.name for x in call.inputs]
+        graph = require("tensorboard.compat.proto.graph_pb2", "tensorboard").GraphDef(node=list(nodes.values()))
+        return graph.SerializeToString()
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        self._steps_before, self._started = self._iterations(), time.perf_counter()
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        before, self._steps = max(self._steps, self._steps_before), self._steps_before + batch + 1
+        self._speed = (batch + 1) / max(time.perf_counter() - self._started, 1e-9)
+        if self.update_freq != "epoch" and self._steps // self.update_freq > before // self.update_freq:
+            self._write("train", self._steps, _scalars("batch_{}", self._with_speed(logs or {})))
+
+    def _with_speed(self, logs: Logs) -> Logs:
+        return {**logs, "steps_per_second": self._speed} if self.write_steps_per_second else logs
+
+    def on_test_end(self, logs: Logs = None) -> None:
+        self._write("validation", self._iterations(), _scalars("evaluation_{}_vs_iterations", logs or {}))
+
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        training = {name: value for name, value in (logs or {}).items() if not name.startswith("val_")}
+        validation = {name[4:]: value for name, value in (logs or {}).items() if name.startswith("val_")}
+        if self.model.optimizer is not None:
+            training.setdefault("learning_rate", self.model.optimizer.learning_rate)
+        values = _scalars("epoch_{}", self._with_speed(training))
+        if self.histogram_freq and epoch % self.histogram_freq == 0:
+            values += [{"tag": f"{w.path}/histogram", "histo": _histogram(w.numpy())} for w in self.model.weights]
+        self._write("train", epoch, values)
+        self._write("validation", epoch, _scalars("epoch_{}", validation))

@@ -1,0 +1,5 @@
+"""Small public data sets, downloaded once into Keras's cache folder."""
+
+from kerasish.datasets import california_housing, cifar10, cifar100, fashion_mnist, imdb, mnist, reuters
+
+__all__ = ["california_housing", "cifar10", "cifar100", "fashion_mnist", "imdb", "mnist", "reuters"]

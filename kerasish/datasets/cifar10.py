@@ -1,0 +1,12 @@
+"""CIFAR-10: 60,000 small colour photographs in 10 classes (Krizhevsky, 2009)."""
+
+from kerasish.datasets._sources import Split, fetch_cifar
+
+__all__ = ["load_data"]
+
+
+def load_data() -> Split:
+    """`(x_train, y_train), (x_test, y_test)`: 50,000 and 10,000 uint8 images (32, 32, 3), and labels of shape (1,)."""
+    splits = [f"data_batch_{number}" for number in range(1, 6)], ["test_batch"]
+    train, test = fetch_cifar("cifar-10-python.tar.gz", "cifar-10-batches-py-target_archive", splits, b"labels")
+    return (train[0], train[1].astype("uint8")), (test[0], test[1].astype("uint8"))

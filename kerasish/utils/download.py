@@ -1,0 +1,176 @@
+"""Downloads into Keras's cache folder: checked, whole or absent, and unpacked safely."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import shutil
+import tarfile
+import tempfile
+import urllib.parse
+import zipfile
+import zlib
+from collections.abc import Iterator
+from pathlib import Path, PureWindowsPath
+from typing import IO, Any
+
+from kerasish._files import atomic_write
+from kerasish._progress import Bar, print_message
+
+TIMEOUT = 30.0  # Seconds of silence from the server after which a download fails.
+_CHUNK = 1 << 16
+
+
+def get_file(
+    fname: str | os.PathLike[str] | None = None,
+    origin: str | None = None,
+    untar: bool = False,
+    md5_hash: str | None = None,
+    file_hash: str | None = None,
+    cache_subdir: str | os.PathLike[str] = "datasets",
+    hash_algorithm: str = "auto",
+    extract: bool = False,
+    archive_format: str | None = "auto",
+    cache_dir: str | os.PathLike[str] | None = None,
+    force_download: bool = False,
+) -> str:
+    """Download `origin` unless the cache has it, and return its path, or that of its unpacked folder.
+
+    Args:
+        fname: the file's name in the cache. By default the last part of `origin`.
+        origin: the address.
+        file_hash: its SHA-256 or MD5 in hex. A cached file that differs is fetched again; a download is refused.
+        cache_dir, cache_subdir: it goes to `cache_dir/cache_subdir`. The default is `$KERAS_HOME`, or `~/.keras`.
+        hash_algorithm: `"sha256"`, `"md5"`, or `"auto"` to go by the length of `file_hash`.
+        extract: unpack it, once for each download. An archive that names a place outside its folder is refused.
+        archive_format: `"tar"` (compressed or not), `"zip"` or `"auto"`.
+        force_download: fetch it even if the cache has it.
+        untar, md5_hash: older names of `extract` and `file_hash`.
+    """
+    if origin is None or urllib.parse.urlsplit(origin).scheme not in ("http", "https", "ftp", "file"):
+        raise ValueError(
+            f"get_file needs origin, an address that starts with https://, http:// or file://, got {origin!r}."
+        )
+    name = _last_part(origin) if fname is None else os.fspath(fname)
+    if name in ("", ".", "..") or os.path.basename(name) != name:
+        raise ValueError(f"get_file needs a plain file name as fname, got {name!r}. Choose the folder with cache_dir.")
+    if hash_algorithm not in ("auto", "sha256", "md5"):
+        raise ValueError(f"get_file: hash_algorithm must be 'auto', 'sha256' or 'md5', got {hash_algorithm!r}.")
+    if archive_format not in ("auto", "tar", "zip", None):
+        raise ValueError(f"get_file: archive_format must be 'auto', 'tar' or 'zip', got {archive_format!r}.")
+    if expected := str(file_hash or md5_hash or "").lower():
+        hash_algorithm = hash_algorithm.replace("auto", "sha256" if len(expected) == 64 else "md5")
+
+    folder = Path(cache_dir or os.environ.get("KERAS_HOME") or "~/.keras").expanduser() / cache_subdir
+    path = unpacked = folder / name
+    if extract or untar:  # Keras's names, so that the two share one cache.
+        if fname is not None and "." in name:
+            unpacked = folder / f"{name.split('.')[0]}_extracted"
+        else:
+            path = folder / f"{name}_archive"
+
+    is_cached = path.is_file() and not force_download
+    if is_cached and expected and _digest(path, hash_algorithm) != expected:
+        print_message(f"{path} does not have the expected checksum, so it is fetched again.")
+        is_cached = False
+    if not is_cached:
+        _download(origin, path, expected, hash_algorithm)
+    if unpacked != path and not (is_cached and unpacked.is_dir()):
+        _unpack(path, unpacked, archive_format or "auto")
+    return str(unpacked)
+
+
+def _last_part(origin: str) -> str:
+    return urllib.parse.urlsplit(origin).path.rpartition("/")[2]
+
+
+def _digest(path: str | Path, algorithm: str) -> str:
+    digest = hashlib.new(algorithm, usedforsecurity=False)
+    with open(path, "rb") as file:
+        while chunk := file.read(1 << 20):
+            digest.update(chunk)
+    return digest.hexdigest()
+
+
+def _download(origin: str, path: Path, expected: str, algorithm: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise OSError(
+            f"Cannot make the cache folder: {error}. Set KERAS_HOME to a folder that you can write to."
+        ) from None
+    print_message(f"Downloading {origin}")
+    with atomic_write(path) as temporary:
+        with open(temporary, "wb") as file:
+            file.writelines(_chunks(origin, path))
+        if expected and (found := _digest(temporary, algorithm)) != expected:
+            raise ValueError(
+                f"The download of {origin} has the {algorithm} checksum {found}, not {expected}, so it was not kept. "
+                f"Try again; if a proxy or a login page is in the way, fetch it elsewhere and save it as {path}."
+            )
+
+
+def _chunks(origin: str, path: Path) -> Iterator[bytes]:
+    """The body at `origin`, with a progress bar. Only the network's failures become advice about being offline."""
+    from http.client import HTTPException
+    from urllib.request import urlopen
+
+    bar = Bar(None, path.name, unit="byte")
+    try:
+        with urlopen(origin, timeout=TIMEOUT) as response:
+            length = response.headers.get("Content-Length", "")
+            bar.total = int(length) if length.isdigit() else None
+            while chunk := response.read(_CHUNK):
+                bar.show(bar.count + len(chunk), {})
+                yield chunk
+        if bar.total not in (None, bar.count):
+            raise ConnectionError(f"it ended after {bar.count} of {bar.total} bytes")
+        bar.finish({})
+    except (OSError, HTTPException) as error:
+        raise ConnectionError(
+            f"Cannot download {origin}: {error}. If this machine is offline, fetch it elsewhere and save it as {path}."
+        ) from None
+    finally:
+        bar.close()
+
+
+def _members(archive: Path, kind: str) -> Iterator[tuple[str, IO[bytes] | None]]:
+    """The name and content of each file in an archive. A folder has no content, and a link has its target's."""
+    if kind != "zip" and tarfile.is_tarfile(archive):
+        with tarfile.open(archive) as tar:
+            for member in tar:
+                try:
+                    content: Any = tar.extractfile(member)
+                except (KeyError, RecursionError):
+                    content = None
+                if content is None and not member.isdir():
+                    raise ValueError(f"{member.name!r} is neither a file, a folder nor a link to a file in the archive")
+                yield member.name, content
+    elif kind != "tar" and zipfile.is_zipfile(archive):
+        with zipfile.ZipFile(archive) as zipped:
+            for entry in zipped.infolist():
+                yield entry.filename, None if entry.is_dir() else zipped.open(entry)
+    else:
+        raise ValueError(f"it is not a {kind.replace('auto', 'tar or zip')} archive")
+
+
+def _unpack(archive: Path, folder: Path, kind: str) -> None:
+    """Unpack beside `folder`, then move in. Only plain files and folders are made, so no link can lead a write away."""
+    with tempfile.TemporaryDirectory(prefix=".partial-", dir=folder.parent) as scratch:
+        (root := Path(scratch, "files")).mkdir()
+        try:
+            for name, content in _members(archive, kind):
+                spelled = PureWindowsPath(name)  # It knows both kinds of slash, and drives.
+                if spelled.anchor or ".." in spelled.parts:
+                    raise ValueError(f"{name!r} would be written outside its folder")
+                target = root.joinpath(*spelled.parts)
+                (target if content is None else target.parent).mkdir(parents=True, exist_ok=True)
+                if content is not None:
+                    with content, open(target, "wb") as file:
+                        shutil.copyfileobj(content, file)
+        except (ValueError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error) as error:
+            raise ValueError(f"Cannot unpack {archive}: {error}. Nothing was extracted.") from None
+        try:
+            root.rename(folder)
+        except OSError:  # It is there already, perhaps with files of the user's own.
+            shutil.copytree(root, folder, dirs_exist_ok=True)

@@ -85,6 +85,7 @@ class Loops(Layer):
         self._steps.check_all_rows(self, "train_step", source)
         self._steps.check_all_rows(self, "test_step", held_out)
         hooks = self._callbacks = self._hooks(callbacks, verbose, epochs, training.steps, add_history=True)
+        hooks.validates = validation is not None
         self._source, self._shuffle_seed, self._resume_at = source, random.fresh_seed(), (initial_epoch, 0)
         self.stop_training, logs, has_warned = False, {}, False
         try:
@@ -162,16 +163,18 @@ class Loops(Layer):
     def train_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None, return_dict: bool = False
     ) -> Any:
-        """One step of training. Returns the metrics as `evaluate` does; they run on until `reset_metrics`."""
+        """One step of training. Returns this batch's loss and metrics, as `evaluate` does."""
         self._require_compiled("train_on_batch")
         weights = None if class_weight is None else ClassWeights(class_weight)
         data = one_batch((x, y, sample_weight), self._ranks(), weights)
+        self.reset_metrics()
         return self._returned(last_logs(self._steps.run(self, "train_step", data)), return_dict)
 
     def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False) -> Any:
         """Like `train_on_batch`, without the training."""
         self._require_compiled("test_on_batch")
         data = one_batch((x, y, sample_weight), self._ranks())
+        self.reset_metrics()
         return self._returned(last_logs(self._steps.run(self, "test_step", data)), return_dict)
 
     def predict_on_batch(self, x: Any) -> Any:

@@ -60,7 +60,11 @@ class Trainer(Loops):
         chosen = optimizers.get(optimizer)
         objective = None if loss is None else CompiledLoss(loss, loss_weights, names)
         has_metrics = metrics is not None or weighted_metrics is not None
-        self._compiled_metrics = CompiledMetrics(metrics, weighted_metrics, names, loss) if has_metrics else None
+        measures = CompiledMetrics(metrics, weighted_metrics, names, loss) if has_metrics else None
+        for part in (objective, measures):
+            if part is not None and names is not None:
+                part.check(self.output)  # type: ignore[attr-defined]
+        self._compiled_metrics = measures
         self._compiled_loss, self._loss_tracker = objective, metrics_module.Mean(name="loss")
         self.optimizer, self.loss, self.compiled = chosen, loss, True
         self.run_eagerly, self.steps_per_execution, self._steps = bool(run_eagerly), int(steps_per_execution), Steps()

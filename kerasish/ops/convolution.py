@@ -125,7 +125,7 @@ def _transposed_span(size: Dim, extent: int, stride: int, same: bool, extra: int
     if extra is None:
         return (max(extent - stride, 0) // 2, size * stride) if same else (0, size * stride + max(extent - stride, 0))
     trimmed = extent // 2 if same else 0
-    return trimmed, (size - 1) * stride + extent - 2 * trimmed + extra
+    return max(2 * trimmed - extra, 0) // 2, (size - 1) * stride + extent - 2 * trimmed + extra
 
 
 @op

@@ -50,6 +50,8 @@ def _promote_pair(left: str, right: str) -> str:
         raise TypeError(f"Cannot combine {left} with {right}. Turn strings into numbers first, with a lookup layer.")
     if is_float(left) != is_float(right):
         return left if is_float(left) else right  # Unlike NumPy, an integer never widens a float.
+    if "uint32" in (left, right) and not {left, right}.isdisjoint(SIGNED[:3]):
+        return "int32"  # Keras never widens to 64 bits unasked.
     return NAMES[np.promote_types(left, right)]
 
 

@@ -123,9 +123,9 @@ def separable_conv(
 def _transposed_span(size: Dim, extent: int, stride: int, same: bool, extra: int | None) -> tuple[int, Dim]:
     """Where the output begins among all the pixels that the kernel reaches, and its size."""
     if extra is None:
-        return (max(extent - stride, 0) // 2, size * stride) if same else (0, size * stride + max(extent - stride, 0))
-    trimmed = extent // 2 if same else 0
-    return max(2 * trimmed - extra, 0) // 2, (size - 1) * stride + extent - 2 * trimmed + extra
+        extra = stride - extent % 2 if same else max(stride - extent, 0)
+    trimmed = (extent - extent % 2 if same else 0) - extra
+    return max(trimmed, 0) // 2, (size - 1) * stride + extent - trimmed
 
 
 @op
@@ -198,30 +198,35 @@ def average_pool(
     return from_channels_last(totals(x, 1) / counts, data_format)
 
 
-def _blocks(x: Any, block_size: int, data_format: str) -> Tensor:
+def _blocks(x: Any, block_size: int, data_format: str) -> tuple[Tensor, bool]:
+    """`x` with channels last, and whether they came first, in which case each channel's block lies together."""
     x = as_tensor(x)
     if x.ndim != 4 or block_size < 2:
         raise ValueError(f"Expected 4 axes and a block_size of 2 or more, got {with_nones(x.shape)} and {block_size}.")
-    return to_channels_last(x, data_format)
+    return to_channels_last(x, data_format), standardize_data_format(data_format) == "channels_first"
 
 
 @op
 def depth_to_space(x: Any, block_size: int, data_format: str = "channels_last") -> Any:
     """Images with their channels spread over square blocks of pixels."""
-    x, n = _blocks(x, block_size, data_format), block_size
+    (x, by_channel), n = _blocks(x, block_size, data_format), block_size
     batch, height, width, channels = x.shape
     if channels % n**2:
         raise ValueError(f"depth_to_space: {channels} channels are not a multiple of block_size squared, {n**2}.")
-    x = x.reshape(batch, height, width, n, n, channels // n**2).transpose(0, 1, 3, 2, 4, 5)
+    if by_channel:
+        x = x.reshape(batch, height, width, channels // n**2, n, n).transpose(0, 1, 4, 2, 5, 3)
+    else:
+        x = x.reshape(batch, height, width, n, n, channels // n**2).transpose(0, 1, 3, 2, 4, 5)
     return from_channels_last(x.reshape(batch, height * n, width * n, channels // n**2), data_format)
 
 
 @op
 def space_to_depth(x: Any, block_size: int, data_format: str = "channels_last") -> Any:
     """Images with each square block of pixels gathered into the channels of one."""
-    x, n = _blocks(x, block_size, data_format), block_size
+    (x, by_channel), n = _blocks(x, block_size, data_format), block_size
     batch, height, width, channels = x.shape
     if any(is_known(size) and size % n for size in (height, width)):
         raise ValueError(f"space_to_depth: block_size {n} does not divide the size {with_nones((height, width))}.")
-    x = x.reshape(batch, height // n, n, width // n, n, channels).transpose(0, 1, 3, 2, 4, 5)
+    x = x.reshape(batch, height // n, n, width // n, n, channels)
+    x = x.transpose((0, 1, 3, 5, 2, 4) if by_channel else (0, 1, 3, 2, 4, 5))
     return from_channels_last(x.reshape(batch, height // n, width // n, channels * n**2), data_format)

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from kerasish._engine.core.convert import as_tensor
-from kerasish._engine.core.dtypes import is_float
 from kerasish._engine.core.sizes import Dim, is_known, larger, may_equal, smaller, with_nones
 from kerasish._engine.core.tensor import Tensor
 from kerasish._engine.primitives import elementwise as e
@@ -129,6 +128,10 @@ def extract_patches(
     return restore(x.reshape(x.shape[0], *counts, math.prod(x.shape[rank + 1 :])))
 
 
+def _rounded_to(x: Tensor, dtype: str) -> Tensor:
+    return x if x.dtype == dtype else as_tensor(e.rint(x), dtype)  # The cast holds an overshoot at the dtype's limit.
+
+
 def _cubic(d: Tensor) -> Tensor:
     """Keys's cubic, with a = -0.5."""
     return e.where(d < 1, 1 + d * d * (1.5 * d - 2.5), -0.5 * (d - 1) * (d - 2) * (d - 2))
@@ -179,10 +182,10 @@ def resize(
     fill_value: float = 0.0,
     data_format: str | None = None,
 ) -> Any:
-    """Images resized to `size`, which is `(height, width)`.
+    """Images resized to `size`, which is `(height, width)`. They keep their dtype, so integers are rounded.
 
     Args:
-        interpolation: `"nearest"`, which keeps the dtype, or `"bilinear"`, `"bicubic"`, `"lanczos3"`, `"lanczos5"`.
+        interpolation: `"nearest"`, `"bilinear"`, `"bicubic"`, `"lanczos3"` or `"lanczos5"`.
         antialias: when shrinking, widen the filter so that every pixel counts.
         crop_to_aspect_ratio: avoid distortion by using only the middle of each image.
         pad_to_aspect_ratio: avoid it by first adding a border of `fill_value`.
@@ -194,8 +197,8 @@ def resize(
         raise ValueError(f"size must be a positive height and width, got {size}.")
     if crop_to_aspect_ratio and pad_to_aspect_ratio:
         raise ValueError("Choose one of crop_to_aspect_ratio and pad_to_aspect_ratio.")
-    x, restore = _as_batch(images, data_format)
-    x = x if interpolation == "nearest" else as_float(x)
+    given, restore = _as_batch(images, data_format)
+    x = given if interpolation == "nearest" else as_float(given)
     undistorted = x.shape[2] * size[0] // size[1], x.shape[1] * size[1] // size[0]
     if crop_to_aspect_ratio:
         for axis, wanted in enumerate(undistorted, 1):
@@ -206,7 +209,7 @@ def resize(
         x = pad(x, [(n, n) for n in (0, *borders, 0)], constant_values=fill_value)
     for axis, new in enumerate(size, 1):
         x = _resample(x, axis, new, interpolation, antialias)
-    return restore(x)
+    return restore(_rounded_to(x, given.dtype))
 
 
 # The names of fill modes come from SciPy, where "reflect" repeats the edge pixel and "mirror" does not.
@@ -256,8 +259,7 @@ def affine_transform(
             inside = (row >= 0) & (row < height) & (column >= 0) & (column < width)
             values = e.choose(inside[..., None], values, fill_value)
         parts.append(values * as_tensor(row_weight * column_weight, values.dtype)[..., None])
-    result = sum(parts[1:], parts[0])
-    return restore(result if is_float(given.dtype) else as_tensor(e.rint(result), given.dtype))
+    return restore(_rounded_to(sum(parts[1:], parts[0]), given.dtype))
 
 
 def __getattr__(name: str) -> Any:

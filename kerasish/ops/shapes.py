@@ -38,6 +38,8 @@ def size(x: Any) -> Any:
 @op
 def reshape(x: Any, newshape: Any) -> Any:
     """The elements of `x`, in order, in another shape. One size may be -1, for whatever fits."""
+    if isinstance(newshape, list | tuple) and sum(n is None or (type(n) is int and n == -1) for n in newshape) == 1:
+        newshape = [-1 if n is None else n for n in newshape]  # A symbolic tensor's batch size is None.
     x, shape = as_tensor(x), as_shape(newshape)
     if -1 in shape:
         total, rest = math.prod(x.shape), math.prod(n for n in shape if n != -1)

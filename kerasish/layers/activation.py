@@ -3,7 +3,7 @@
 from typing import Any
 
 from kerasish import activations, constraints, initializers, ops, regularizers
-from kerasish.layers.arguments import checked_axes, known_size
+from kerasish.layers.arguments import check_softmax, checked_axes, known_size
 from kerasish.layers.dense import add_configured_weight
 from kerasish.layers.input_spec import InputSpec
 from kerasish.layers.layer import Layer
@@ -25,6 +25,9 @@ class Activation(Layer):
     def __init__(self, activation: Any, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.activation, self.supports_masking = activations.get(activation), True
+
+    def build(self, input_shape: Any) -> None:
+        check_softmax(self, self.activation, input_shape[-1] if input_shape else None)
 
     def call(self, inputs: Any) -> Any:
         return self.activation(inputs)
@@ -103,6 +106,10 @@ class Softmax(Layer):
     def __init__(self, axis: Any = -1, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.axis, self.supports_masking = axis, True
+
+    def build(self, input_shape: Any) -> None:
+        if len(input_shape) == 2 and self.axis in (1, -1):  # With more axes it may be attention to a single key.
+            check_softmax(self, activations.softmax, input_shape[1])
 
     def call(self, inputs: Any, mask: Any = None) -> Any:
         if mask is None:

@@ -1,9 +1,10 @@
-"""Checks of the constructor arguments that several families of layers share."""
+"""Checks of the arguments and shapes that several families of layers share."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from kerasish import config
+from kerasish import activations, config
+from kerasish._engine.core.errors import warn
 
 
 def _is_whole(value: Any, least: int) -> bool:
@@ -55,3 +56,12 @@ def known_size(layer: Any, shape: Sequence[Any], axis: int) -> int:
             f"{tuple(shape)}. Give that size in the Input."
         )
     return shape[axis]
+
+
+def check_softmax(layer: Any, activation: Any, size: Any) -> None:
+    """Warn of a softmax over one value. Layers do so, not the op, because attention to a single key is no mistake."""
+    if activation is activations.softmax and size == 1:
+        warn(
+            f"{layer._title} takes a softmax of a single value, which is always 1, so nothing before it can learn. "
+            'For two classes, use one unit with "sigmoid", or two units with "softmax".'
+        )

@@ -7,7 +7,7 @@ Inputs are `(batch, *space, channels)`, or `(batch, channels, *space)` with `dat
 from typing import Any, ClassVar
 
 from kerasish import activations, constraints, initializers, ops, regularizers
-from kerasish.layers.arguments import checked_format, known_size, one_of, per_axis
+from kerasish.layers.arguments import check_softmax, checked_format, known_size, one_of, per_axis
 from kerasish.layers.dense import add_configured_weight, positive
 from kerasish.layers.input_spec import InputSpec
 from kerasish.layers.layer import Layer
@@ -58,6 +58,7 @@ class _Convolution(Layer):
     def build(self, input_shape: Any) -> None:
         axis = -1 if self.data_format == "channels_last" else 1
         filters = self._build_kernels(known_size(self, input_shape, axis))
+        check_softmax(self, self.activation, filters if axis == -1 else None)
         self.bias = add_configured_weight(self, "bias", (filters,)) if self.use_bias else None
         self.input_spec = InputSpec(ndim=self.rank + 2, axes={axis: input_shape[axis]})
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import math
 import re
@@ -161,6 +162,16 @@ def _restored(entry: Any, key: str, layer_name: str | None) -> Any:
     )
 
 
+def _with_fans(initializer: Any, given: str, kernel: str, result: str) -> Any:
+    """An initializer that knows which of a kernel's axes are summed and which are made, if it scales by them."""
+    if not isinstance(initializer, initializers.VarianceScaling) or initializer.input_axes is not None:
+        return initializer
+    initializer = copy.copy(initializer)
+    initializer.input_axes = [axis for axis, letter in enumerate(kernel) if letter not in result]
+    initializer.output_axes = [axis for axis, letter in enumerate(kernel) if letter not in given]
+    return initializer
+
+
 class EinsumDense(Layer):
     """`activation(einsum(equation, inputs, kernel) + bias)`, for a kernel of any rank.
 
@@ -244,8 +255,11 @@ class EinsumDense(Layer):
         return sizes
 
     def build(self, input_shape: Any) -> None:
-        sizes, (_, kernel, result) = self._letter_sizes(input_shape), self._spelled_out(len(input_shape))
-        self.kernel = add_configured_weight(self, "kernel", tuple(sizes[letter] for letter in kernel))
+        sizes, (given, kernel, result) = self._letter_sizes(input_shape), self._spelled_out(len(input_shape))
+        self.kernel = self.add_weight(
+            [sizes[letter] for letter in kernel], _with_fans(self.kernel_initializer, given, kernel, result),
+            regularizer=self.kernel_regularizer, constraint=self.kernel_constraint, name="kernel",
+        )  # fmt: skip
         self.bias = None
         if self.bias_axes:
             letters = result[min(map(result.index, self.bias_axes)) :]

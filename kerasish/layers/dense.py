@@ -6,6 +6,7 @@ from kerasish import activations, constraints, initializers, ops, regularizers
 from kerasish._config_capture import refuse
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.primitives.index import check_ids, gather
+from kerasish.layers.arguments import check_softmax, known_size
 from kerasish.layers.input_spec import InputSpec
 from kerasish.layers.layer import Layer
 
@@ -50,7 +51,8 @@ class Dense(Layer):
         self.quantization_config, self.supports_masking, self.input_spec = None, True, InputSpec(min_ndim=2)
 
     def build(self, input_shape: Any) -> None:
-        self.kernel = add_configured_weight(self, "kernel", (input_shape[-1], self.units))
+        check_softmax(self, self.activation, self.units)
+        self.kernel = add_configured_weight(self, "kernel", (known_size(self, input_shape, -1), self.units))
         self.bias = add_configured_weight(self, "bias", (self.units,)) if self.use_bias else None
         self.input_spec = InputSpec(min_ndim=2, axes={-1: input_shape[-1]})
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from kerasish import config, constraints, initializers, ops, regularizers
+from kerasish._config_capture import refuse
 from kerasish.layers.arguments import checked_axes, known_size
 from kerasish.layers.core import Wrapper
 from kerasish.layers.dense import add_configured_weight, positive
@@ -108,6 +109,7 @@ class BatchNormalization(_Standardizing):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
+        refuse(self, synchronized=synchronized)
         if not set(renorm_clipping or ()) <= {"rmin", "rmax", "dmax"}:
             raise ValueError(f"BatchNormalization: renorm_clipping takes rmin, rmax and dmax, got {renorm_clipping}.")
         self._set_affine(
@@ -117,7 +119,8 @@ class BatchNormalization(_Standardizing):
         self.axis, self.momentum, self.synchronized = int(axis), momentum, synchronized
         self.moving_mean_initializer = initializers.get(moving_mean_initializer)
         self.moving_variance_initializer = initializers.get(moving_variance_initializer)
-        self.renorm, self.renorm_clipping, self.renorm_momentum = renorm, renorm_clipping, renorm_momentum
+        self.renorm, self.renorm_momentum = renorm, renorm_momentum
+        self.renorm_clipping = dict(renorm_clipping or {}) if renorm else renorm_clipping
 
     def build(self, input_shape: Any) -> None:
         shape = self._build_affine(

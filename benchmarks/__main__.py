@@ -11,6 +11,7 @@ import sys
 import tempfile
 import time
 
+from benchmarks.awkward import AWKWARD
 from benchmarks.contenders import CONTENDERS
 from benchmarks.workloads import WORKLOADS
 
@@ -71,7 +72,7 @@ def report(workload, found):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS, default=list(WORKLOADS))
+    parser.add_argument("--workloads", nargs="+", choices=WORKLOADS | AWKWARD, default=list(WORKLOADS))
     parser.add_argument("--peers", nargs="*", choices=list(CONTENDERS)[1:], default=["torch"])
     parser.add_argument("--peers-python", default=sys.executable, help="the Python in which the peers are installed")
     parser.add_argument("--rounds", type=int, default=3)

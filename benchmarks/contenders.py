@@ -9,6 +9,7 @@ import time
 
 import numpy as np
 
+from benchmarks.awkward import AWKWARD
 from benchmarks.workloads import WORKLOADS
 
 
@@ -110,7 +111,7 @@ def median_seconds(function, seconds=0.15):
 
 def main(name, workload_name):
     answers, sys.stdout = sys.stdout, sys.stderr
-    workload = WORKLOADS[workload_name]
+    workload = (WORKLOADS | AWKWARD)[workload_name]
     x, y = workload.data(workload.batch * workload.steps)
     contender = CONTENDERS[name](name, workload, x, y)
     for _ in sys.stdin:

@@ -7,8 +7,9 @@ arguments too, so one kernel serves all shapes, slices and broadcasts.
     a tile:    rows, columns, then a byte offset for each stream (operands that are not uniform, then results)
     strides:   the bytes between rows and between columns, for each stream
 
-Columns run a vector at a time if `vectorise` says that all are adjacent or broadcast. The rest, and
-any other stride, run through the same expressions on vectors of one lane.
+Columns run two vectors at a time, whose long chains of dependent instructions overlap, if `vectorise` says
+that all are adjacent or broadcast. The rest, and any other stride, run through the same expressions on
+vectors of one lane.
 """
 
 from collections.abc import Callable, Mapping
@@ -59,14 +60,16 @@ class _Writer:
         with counted(builder, start, builder.select(builder.icmp_signed("<", end, count), end, count)) as number:
             tile = builder.gep(tiles, [builder.mul(number, I64(2 + len(self.streams)))])
             rows, columns = word(tile, 0), word(tile, 1)
-            whole = builder.mul(builder.and_(columns, I64(-LANES)), vectorise)
+            pairs, whole = (builder.mul(builder.and_(columns, I64(-n * LANES)), vectorise) for n in (2, 1))
             corners = {
                 index: builder.add(word(arguments, _HEADER + index), word(tile, 2 + place))
                 for place, index in enumerate(self.streams)
             }
             with counted(builder, I64(0), rows) as row:
                 starts = {index: builder.add(corners[index], builder.mul(row, row_steps[index])) for index in corners}
-                self._run(self._with_splats(starts, steps), steps, I64(0), whole, LANES)
+                splats = self._with_splats(starts, steps)
+                self._run(splats, steps, I64(0), pairs, 2 * LANES)
+                self._run(splats, steps, pairs, whole, LANES)
                 self._run(starts, steps, whole, columns, 1)
         builder.ret_void()
 
@@ -76,7 +79,7 @@ class _Writer:
         for index, (kind, dtype) in enumerate(self.recipe.operands):
             if kind == STREAM:
                 copies = Lanes.load(builder, self._pointer(starts[index]), dtype.replace("bool", "uint8"), 1)
-                place = builder.ptrtoint(cell(builder, copies.shuffle([0] * LANES).value), I64)
+                place = builder.ptrtoint(cell(builder, copies.shuffle([0] * 2 * LANES).value), I64)
                 starts[index] = builder.select(builder.icmp_signed("==", steps[index], I64(0)), place, starts[index])
         return starts
 

@@ -13,7 +13,7 @@ from __future__ import annotations
 import numpy as np
 
 from kerasish._engine.kernels.protocol import DEPTH_BLOCK, DIRECT, JOB, PACKED
-from kerasish._engine.kernels.simd import Floats, Table, at, helper, load, scratch, store
+from kerasish._engine.kernels.simd import Floats, Table, at, helper, load, multiply_add, scratch, splat, store, where
 from kerasish._engine.kernels.target import LANES, PANEL, ROWS
 from kerasish._engine.kernels.tile import ACCUMULATE, BIAS, RELU, tile, transpose_square
 
@@ -83,3 +83,32 @@ def contract(
                     )  # fmt: skip
                     row += rows
             k += depth
+
+
+def vector_matrix(
+    chunk: int, per_chunk: int, depth: int, columns: int, a: Floats, a_step: int,
+    b: Floats, depth_step: int, c: Floats, bias: Floats, has_bias: int, relu: int,
+) -> None:  # fmt: skip
+    """One row times a matrix, `per_chunk` columns in each chunk.
+
+    Nothing is used twice, so memory sets the pace: the matrix is read where it lies, four rows at a time.
+    """
+    first, end = chunk * per_chunk, min(columns, (chunk + 1) * per_chunk)
+    for j in range(first, end, LANES):
+        store(c, j, end - j, load(bias, j, end - j) if has_bias else splat(0.0))
+    for k in range(0, depth - 3, 4):
+        x0, x1 = splat(a[k * a_step]), splat(a[(k + 1) * a_step])
+        x2, x3 = splat(a[(k + 2) * a_step]), splat(a[(k + 3) * a_step])
+        row = at(b, k * depth_step)
+        for j in range(first, end, LANES):
+            count = end - j
+            total = multiply_add(x1, load(row, depth_step + j, count), x0 * load(row, j, count))
+            total = multiply_add(x2, load(row, 2 * depth_step + j, count), total)
+            total = multiply_add(x3, load(row, 3 * depth_step + j, count), total)
+            store(c, j, count, load(c, j, count) + total)
+    for k in range(depth - depth % 4, depth):
+        for j in range(first, end, LANES):
+            store(c, j, end - j, multiply_add(splat(a[k * a_step]), load(b, k * depth_step + j, end - j), load(c, j, end - j)))
+    for j in range(first, end if relu else first, LANES):
+        total = load(c, j, end - j)
+        store(c, j, end - j, where(total < 0.0, splat(0.0), total))

@@ -38,10 +38,11 @@ def max_pool(
 
 def unpool(
     chunk: int, per_chunk: int, images: int, image_step: int, channels: int, corners: Table, pixels: int,
-    taps: Table, tap_count: int, x: Floats, y: Floats, winners: Int32s,
+    taps: Table, tap_count: int, x: Floats, y: Floats, winners: Int32s, tiled: int,
 ) -> None:  # fmt: skip
+    """`tiled` says that each pixel is in exactly one window, and so is simply written."""
     for image in range(chunk * per_chunk, min(images, (chunk + 1) * per_chunk)):
-        _clear(at(x, image * image_step), image_step)
+        _clear(at(x, image * image_step), 0 if tiled else image_step)
         for pixel in range(pixels):
             window, place = at(x, image * image_step + corners[pixel]), (image * pixels + pixel) * channels
             for channel in range(0, channels, LANES):
@@ -49,7 +50,9 @@ def unpool(
                 value, winner = load(y, place + channel, count), load(winners, place + channel, count)
                 for tap in range(tap_count):
                     share = where(winner == tap, value, splat(0.0))
-                    store(window, taps[tap] + channel, count, load(window, taps[tap] + channel, count) + share)
+                    if not tiled:
+                        share = load(window, taps[tap] + channel, count) + share
+                    store(window, taps[tap] + channel, count, share)
 
 
 def depthwise(

@@ -153,4 +153,6 @@ def _unpool(frame: Frame, node: Node) -> Any:
     if not has_kernel(node):
         return NO_KERNEL
     (g, winners), x = map(frame.contiguous, node.inputs), frame.result(node.outputs[0])
-    return _Windows(x, g, node.params["window"], node.params).run(frame, "unpool", winners=winners)
+    at = _Windows(x, g, node.params["window"], node.params)
+    tiled = node.params["window"] == node.params["strides"] and g.size * len(at.taps) == x.size
+    return at.run(frame, "unpool", winners=winners, tiled=int(tiled))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from kerasish._engine.compiler.assembly import Assembler
 from kerasish._engine.compiler.lowering.contraction import Contraction
 from kerasish._engine.compiler.lowering.frame import NO_KERNEL, RULES, Frame, lowers
 from kerasish._engine.compiler.lowering.reductions import has_kernel
@@ -11,6 +12,8 @@ from kerasish._engine.compiler.memory import View
 from kerasish._engine.compiler.passes.epilogue import with_epilogue
 from kerasish._engine.core.graph import Node
 from kerasish._engine.primitives.linalg import matmul
+
+_WIDE = 32  # A single row with this many columns has a kernel of its own.
 
 
 @lowers(with_epilogue)
@@ -23,12 +26,24 @@ def epilogue_of(frame: Frame, node: Node) -> dict[str, Any]:
     return {"bias": bias, "relu": node.params.get("rectify", False)}
 
 
+def _one_row(assembler: Assembler, a: View, b: View, c: View, bias: View | None, relu: bool) -> None:
+    chunks = min(assembler.threads, assembler.chunks_for(b.size * 0.04))
+    per_chunk = -(-c.size // (chunks * _WIDE)) * _WIDE
+    assembler.kernel(
+        "products.vector_matrix", -(-c.size // per_chunk), flops=2 * b.size, per_chunk=per_chunk,
+        depth=a.size, columns=c.size, a=a, a_step=a.strides[-1], b=b, depth_step=b.strides[-2], c=c,
+        bias=bias or 0, has_bias=int(bias is not None), relu=int(relu),
+    )  # fmt: skip
+
+
 @lowers(matmul)
 def _matmul(frame: Frame, node: Node) -> Any:
     if not has_kernel(node):
         return NO_KERNEL
     a, b, epilogue = frame.view(node.inputs[0]), frame.view(node.inputs[1]), epilogue_of(frame, node)
     c = frame.result(node.outputs[0], View.has_contiguous_rows)
+    if c.size == c.shape[-1] >= _WIDE and b.has_contiguous_rows():
+        return _one_row(frame.assembler, a, b, c, **epilogue)
     a, b = a.broadcast(c.shape[:-2] + a.shape[-2:]), b.broadcast(c.shape[:-2] + b.shape[-2:])
     # With one right-hand matrix, all batch axes are simply more rows.
     batch = slice(-2) if any(b.strides[:-2]) else slice(0)

@@ -7,6 +7,7 @@ from contextvars import ContextVar
 from kerasish._engine.compiler.passes.epilogue import attach_epilogues
 from kerasish._engine.compiler.passes.fuse import fuse
 from kerasish._engine.compiler.passes.hoist import hoist
+from kerasish._engine.compiler.passes.pooling import trim_for_pooling
 from kerasish._engine.compiler.passes.prune import prune, strip
 from kerasish._engine.compiler.passes.simplify import simplify
 from kerasish._engine.core.graph import Graph
@@ -16,6 +17,7 @@ PASSES: dict[str, Callable[[Graph], Graph]] = {
     "simplify": simplify,
     "hoist": hoist,
     "epilogue": attach_epilogues,
+    "pooling": trim_for_pooling,
     "fuse": fuse,
 }
 _TIDY = ("prune", "simplify", "prune")
@@ -35,7 +37,7 @@ def without(*names: str) -> Iterator[None]:
 def optimise(graph: Graph) -> Graph:
     graph = strip(graph)
     loops = ("hoist", *_TIDY) if any(node.subgraphs() for node in graph.nodes) else ()
-    for name in (*_TIDY, *loops, "epilogue", "fuse"):
+    for name in (*_TIDY, *loops, "epilogue", "pooling", "prune", "fuse"):
         if name not in _switched_off.get():
             graph = PASSES[name](graph)
     return graph

@@ -1,6 +1,7 @@
 """The optimizer's base class: all that happens to gradients and variables around the update rule."""
 
 import contextlib
+import functools
 import math
 import numbers
 import re
@@ -30,7 +31,8 @@ class Optimizer(OptimizerState):
     """The base of optimizers. A subclass adds its slots in `build` and changes one variable in `update_step`.
 
     Args:
-        learning_rate: a number, a `LearningRateSchedule`, or a function of no arguments.
+        learning_rate: a number, a `LearningRateSchedule`, or a function of no arguments. A compiled step
+            traces the function once, so what changes must be read from variables.
         weight_decay: before each update, `w -= learning_rate * weight_decay * w`.
         clipnorm, global_clipnorm, clipvalue: a limit on the norm of each gradient, on that of all together,
             or on each element. At most one may be set.
@@ -106,7 +108,7 @@ class Optimizer(OptimizerState):
         rate = self._learning_rate
         if isinstance(rate, LearningRateSchedule):
             observe(rate)
-            return as_tensor(rate(as_tensor(self.iterations)))
+            return as_tensor(rate(self._iterations.value))  # As in Keras, calls that only accumulate count too.
         return as_tensor(rate()) if callable(rate) else rate
 
     @learning_rate.setter
@@ -139,6 +141,9 @@ class Optimizer(OptimizerState):
         ]
         accumulated = known if self.gradient_accumulation_steps else ()
         self._accumulated_gradients = self.add_optimizer_variables(accumulated, "gradient_accumulator")
+
+    def _layout(self) -> list[Any]:
+        return [bool(self.use_ema), bool(self.gradient_accumulation_steps)]
 
     def update_step(self, gradient: Any, variable: Variable, learning_rate: Any) -> None:
         """Change one variable and its slots, with `assign`, `assign_add` and `assign_sub`."""
@@ -193,7 +198,7 @@ class Optimizer(OptimizerState):
             if not isinstance(variable, Variable):
                 raise TypeError(f"{who} updates Variables, got a {type(variable).__name__}. Gradients come first.")
             if gradient is not None:
-                gradient = map_values(lambda values, dtype=variable.dtype: as_tensor(values, dtype), gradient)  # type: ignore[misc]
+                gradient = map_values(functools.partial(as_tensor, dtype=variable.dtype), gradient)
                 if not may_match(gradient.shape, variable.shape):
                     raise ValueError(
                         f'{who}: variable "{variable.path}" has shape {variable.shape}, but its gradient has '
@@ -249,11 +254,11 @@ class Optimizer(OptimizerState):
 
     def finalize_variable_values(self, var_list: Iterable[Variable]) -> None:
         """With `use_ema`, replace the variables by their moving averages. `fit` ends with this."""
-        for variable in var_list if self.use_ema else ():
-            if variable in self._indices:
-                average = self._model_variables_moving_average[self._indices[variable]]
-                with context.untaped():
-                    variable.assign(ops.where(self._iterations > 0, average, variable))
+        if self.use_ema and self.built:
+            averages = dict(zip(self._trainable_variables, self._model_variables_moving_average))
+            with context.untaped():
+                for variable in filter(averages.__contains__, var_list):
+                    variable.assign(ops.where(self._iterations > 0, averages[variable], variable))
 
     def exclude_from_weight_decay(
         self, var_list: Iterable[Variable] | None = None, var_names: Iterable[str] | None = None

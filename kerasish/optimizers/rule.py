@@ -8,7 +8,7 @@ from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.indexed_slices import IndexedSlices
 from kerasish._engine.core.tensor import Tensor
 from kerasish._engine.core.variable import Variable
-from kerasish._engine.primitives.index import gather, merge_duplicates, scatter_set
+from kerasish._engine.primitives.index import gather, merge_duplicates, scatter_add, scatter_set
 from kerasish.initializers import Constant
 from kerasish.optimizers.optimizer import Optimizer
 
@@ -45,6 +45,9 @@ class RuleOptimizer(Optimizer):
                 for name, start in group.items():
                     slots[name] = self.add_variable_from_reference(variable, name, Constant(start))
 
+    def _layout(self) -> list[Any]:
+        return [*super()._layout(), *[list(group) for group in self._slot_groups()]]
+
     def _step(self, dtype: str) -> Tensor:
         """The number of the present update, from 1."""
         return as_tensor(self.iterations + 1, dtype)
@@ -64,12 +67,12 @@ class RuleOptimizer(Optimizer):
             slot.assign(new[name])
 
     def _update_rows(self, gradient: IndexedSlices, variable: Variable, rate: Tensor) -> None:
-        """Visit only the rows named. That is exact for a rule under which a zero gradient changes nothing."""
+        """Visit only the rows named. That is exact if a zero gradient changes nothing, and no step depends on `w`."""
         merged, slots = merge_duplicates(gradient), self._slots[variable]
         ids = merged.indices
         old = {name: gather(slot.value, ids) for name, slot in slots.items()}
-        rows, new = self._rule(merged.values, gather(variable.value, ids), old, rate)
-        variable.assign(scatter_set(variable.value, ids, rows))
+        change, new = self._rule(merged.values, as_tensor(0, variable.dtype), old, rate)
+        variable.assign(scatter_add(variable.value, ids, change))
         for name, slot in slots.items():
             slot.assign(scatter_set(slot.value, ids, new[name]))
 

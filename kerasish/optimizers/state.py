@@ -33,15 +33,19 @@ class OptimizerState(Configurable):
         self._made_before_build = {key: value for key, value in self._state.items() if key[0] is None}
         self._trainable_variables = list(dict.fromkeys(variables))
         self._indices = {variable: index for index, variable in enumerate(self._trainable_variables)}
-        self.built = True
+        self.built, self._built_layout = True, self._layout()
+
+    def _layout(self) -> list[Any]:
+        """The settings that decide which slots there are."""
+        return []
 
     def _build_for(self, variables: Sequence[Variable]) -> None:
-        """Build, or take on variables that have become trainable since.
+        """Build, or catch up with variables that have become trainable since, or with settings that need new slots.
 
-        For those, `build` runs again, and is handed the slots that exist in place of new ones. So any
+        To catch up, `build` runs again, and is handed the slots that exist in place of new ones. So any
         subclass can grow, and ends with the order that a first build would have given it.
         """
-        if self.built and all(variable in self._indices for variable in variables):
+        if self.built and self._built_layout == self._layout() and all(v in self._indices for v in variables):
             return
         known = self._trainable_variables
         everything = list(dict.fromkeys(variables if set(known) <= set(variables) else [*known, *variables]))

@@ -190,6 +190,19 @@ def test_a_variable_that_becomes_trainable_is_taken_on(wrap, make):
     assert_same(ours + grown.variables, theirs + whole.variables)
 
 
+@both_ways
+def test_a_setting_that_needs_new_slots_gets_them(wrap):
+    optimizer, w = SGD(1.0, ema_momentum=0.5), Variable(0.0)
+    step = wrap(lambda: optimizer.apply([1.0], [w]))
+    step()
+    optimizer.momentum, optimizer.use_ema = 0.5, True
+    step()
+    step()
+    assert float(w) == -3.5
+    optimizer.finalize_variable_values([w])
+    assert float(w) == -2.5
+
+
 def test_the_hook_comes_before_clipping(monkeypatch):
     monkeypatch.setattr(optimizers.optimizer, "gradient_hook", lambda gradients, variables: [-4 * g for g in gradients])
     w = Variable(0.0)

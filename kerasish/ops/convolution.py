@@ -81,6 +81,10 @@ def conv(
     x, kernel, strides, dilations = _operands(inputs, kernel, strides, dilation_rate, data_format)
     widths = padding_widths(padding, x.shape[1:-1], window_extents(kernel.shape[:-2], dilations), strides)
     groups = max(x.shape[-1] // kernel.shape[-2], 1)
+    if groups > 1 and kernel.shape[-2] == 1 and kernel.shape[-1] > groups and kernel.shape[-1] % groups == 0:
+        # With each channel repeated for each of its filters, the depthwise kernels can work across channels.
+        copies = s.broadcast_to(s.insert_axis(x, x.ndim), shape=(*x.shape, kernel.shape[-1] // groups))
+        x, groups = s.reshape(copies, shape=(*x.shape[:-1], kernel.shape[-1])), kernel.shape[-1]
     y = c.conv(padded(x, widths), kernel, strides=strides, dilations=dilations, groups=groups)
     return from_channels_last(y, data_format)
 

@@ -1,11 +1,14 @@
 """Every kernel against its NumPy reference, on odd shapes and strides."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from kerasish._engine.compiler import assembly
+from kerasish._engine.compiler.passes import blocks
 from kerasish._engine.primitives import conv, elementwise, index, reduce, shape
 from kerasish._engine.primitives.linalg import matmul
 from tests.engine.harness import check_plan, floats, with_gradients
@@ -123,6 +126,26 @@ def test_fused_strides_and_broadcasts(rng, rows, columns, step, dtype):
 
     arrays = [(abs(floats(rng, *size)) * 5).astype(dtype) for size in [(2, rows, 3 * columns), (rows, 1), (columns,)]]
     check_plan(chain, *arrays)
+
+
+@given(seeds, windows(), st.sampled_from([1, 3]), st.sampled_from([2, 3]))
+def test_runs_of_nodes_in_blocks_of_rows(rng, geometry, channels, pool):
+    (batch, *space), window, strides, dilations = geometry
+    pools = (pool,) * len(window)
+
+    def network(x, w, bias):
+        x = shape.pad(x, widths=((0, 0), *[(3, 4)] * len(window), (0, 0)), value=0)
+        y = elementwise.relu(conv.conv(x, w, strides=strides, dilations=dilations, groups=1) + bias)
+        y = conv.max_pool(y, window=pools, strides=pools)[0]
+        y = elementwise.where(shape.positions(shape=y.shape) % 3 == 0, y * 0, y)
+        rows = shape.reshape(y, shape=(batch, y.size // batch // 5, 5))
+        return matmul(
+            reduce.softmax(matmul(shape.move_axis(rows, 1, 2), rows) * 0.01), shape.move_axis(rows, 1, 2)
+        ), rows[:, ::-1]
+
+    arrays = floats(rng, batch, *space, channels), floats(rng, *window, channels, 5), floats(rng, 5)
+    with mock.patch.multiple(blocks, _LARGE=1, _FEWEST_BLOCKS=2):
+        assert ("loop of" in str(check_plan(with_gradients(network), *arrays, tolerance=1e-4))) == (batch > 1)
 
 
 def test_special_values_travel_as_in_numpy():

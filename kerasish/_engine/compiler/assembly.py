@@ -80,7 +80,9 @@ class Assembler:
 
     def pointer(self, like: View) -> View:
         """A view with the layout of `like`, wherever a new slot points."""
-        return like._replace(buffer=Buffer(self.new_slot(), depth=len(self.blocks) - 1), offset=0)
+        return like._replace(
+            buffer=Buffer(self.new_slot(), depth=len(self.blocks) - 1, counts=like.buffer.counts), offset=0
+        )
 
     def constant(self, array: Any) -> View:
         array = np.asarray(array, order="C")

@@ -26,10 +26,10 @@ class Buffer:
     start: int = 0
     size: int = 0
     depth: int = 0  # How many loops and branches it was made inside of. It is constant in any deeper one.
+    counts: bool = False  # No memory at all: each element is its own address. Only a fused kernel can read it.
 
 
-COUNTING = Buffer(ZERO)
-"""No memory at all: each element's value is its own offset. Only a fused kernel can read it."""
+COUNTING = Buffer(ZERO, counts=True)
 
 
 class View(NamedTuple):
@@ -56,7 +56,7 @@ class View(NamedTuple):
 
     @property
     def itemsize(self) -> int:
-        return 1 if self.buffer is COUNTING else NUMPY[self.dtype].itemsize
+        return 1 if self.buffer.counts else NUMPY[self.dtype].itemsize
 
     @property
     def address(self) -> tuple[int, int]:

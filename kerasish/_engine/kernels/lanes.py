@@ -98,14 +98,26 @@ class Lanes:
             value = call(builder, f"llvm.masked.load.{_suffix(kind)}.p0", kind, pointer, I32(1), mask.value, kind(None))
         return Lanes(builder, value, "uint8") != 0 if dtype == "bool" else Lanes(builder, value, dtype)
 
-    def store(self, pointer: Any, mask: Lanes | None = None) -> None:
+    def store(self, pointer: Any) -> None:
         value = (self.cast("uint8") if self.dtype == "bool" else self).value
-        pointer = self.builder.bitcast(pointer, value.type.as_pointer())
-        if mask is None:
-            self.builder.store(value, pointer, align=1)
-        else:
-            name = f"llvm.masked.store.{_suffix(value.type)}.p0"
-            call(self.builder, name, ir.VoidType(), value, pointer, I32(1), mask.value)
+        self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=1)
+
+    def store_first(self, pointer: Any, count: Any) -> None:
+        """Store `count` lanes, which may be none or all, in halves, quarters and so on: AMD's masked stores are slow."""
+        builder = self.builder
+        with builder.if_else(builder.icmp_signed(">=", count, I64(self.width))) as (whole, part):
+            with whole:
+                self.store(pointer)
+            with part, builder.if_then(builder.icmp_signed(">", count, I64(0))):
+                rest, size = self, self.width // 2
+                while size:
+                    taken = builder.and_(count, I64(size))
+                    takes = builder.icmp_signed("!=", taken, I64(0))
+                    low, high = rest.shuffle(range(size)), rest.shuffle(range(size, 2 * size))
+                    with builder.if_then(takes):
+                        low.store(pointer)
+                    rest = self._new(builder.select(takes, high.value, low.value))
+                    pointer, size = builder.gep(pointer, [taken]), size // 2
 
     def like(self, value: Any) -> Lanes:
         return value if isinstance(value, Lanes) else Lanes.constant(self.builder, [value] * self.width, self.dtype)

@@ -108,7 +108,12 @@ def vector_matrix(
             store(c, j, count, load(c, j, count) + total)
     for k in range(depth - depth % 4, depth):
         for j in range(first, end, LANES):
-            store(c, j, end - j, multiply_add(splat(a[k * a_step]), load(b, k * depth_step + j, end - j), load(c, j, end - j)))
+            store(
+                c,
+                j,
+                end - j,
+                multiply_add(splat(a[k * a_step]), load(b, k * depth_step + j, end - j), load(c, j, end - j)),
+            )
     for j in range(first, end if relu else first, LANES):
         total = load(c, j, end - j)
         store(c, j, end - j, where(total < 0.0, splat(0.0), total))

@@ -63,9 +63,12 @@ def reduce(
         if inner == 1:
             y[number] = first_lane(_along_row(operation, source, rows))
             continue
-        for column in range(0, inner, LANES):
-            total = _down_columns(operation, at(source, column), rows, inner, inner - column)
-            store(y, number * inner + column, inner - column, total)
+        band = rows if inner <= 8 * LANES else 8  # Wide rows are read a few at a time, in the order of memory.
+        for row in range(0, rows, band):
+            for column in range(0, inner, LANES):
+                count, place = inner - column, number * inner + column
+                total = _down_columns(operation, at(source, row * inner + column), min(band, rows - row), inner, count)
+                store(y, place, count, _combine(operation, load(y, place, count), total) if row else total)
 
 
 def softmax(

@@ -169,11 +169,7 @@ def store(typing: Any, pointer: Any, index: Any, count: Any, vector: Any) -> Any
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         place, lanes = builder.gep(values[0], [values[1]]), Lanes(builder, values[3], vector.element)
-        with _unless_whole(builder, values[2]) as (part, whole):
-            with part:
-                lanes.store(place, Lanes.first(builder, values[2], LANES))
-            with whole:
-                lanes.store(place)
+        lanes.store_first(place, values[2])
 
     return types.void(pointer, types.int64, types.int64, vector), lower
 

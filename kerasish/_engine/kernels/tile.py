@@ -7,8 +7,10 @@ through tables, whose loads hide behind the arithmetic. That is why transposed, 
 operands need no copy. The tile owns its edges, and the epilogue: accumulate, add a bias, ReLU.
 """
 
+import itertools
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
@@ -20,14 +22,14 @@ ACCUMULATE, BIAS, RELU = 1, 2, 4
 
 
 def _multiply(
-    builder: Any, rows: int, a: Any, a_rows: Any, a_depths: Any, depth: Any, b: Any, b_step: Any
-) -> list[list[Any]]:
+    builder: Any, rows: int, vectors: int, a: Any, a_rows: Any, a_depths: Any, depth: Any, b: Any, b_step: Any
+) -> Any:
     zero = Lanes.constant(builder, [0] * LANES, "float32").value
-    sums = [[cell(builder, zero) for _ in range(VECTORS)] for _ in range(rows)]
+    sums = [[cell(builder, zero) for _ in range(vectors)] for _ in range(rows)]
     starts = [builder.gep(a, [builder.load(builder.gep(a_rows, [I64(i)]))]) for i in range(rows)]
     with counted(builder, I64(0), depth) as k:
         offset, line = builder.load(builder.gep(a_depths, [k])), builder.gep(b, [builder.mul(k, b_step)])
-        right = [Lanes.load(builder, builder.gep(line, [I64(j * LANES)]), "float32", LANES) for j in range(VECTORS)]
+        right = [Lanes.load(builder, builder.gep(line, [I64(j * LANES)]), "float32", LANES) for j in range(vectors)]
         for start, row in zip(starts, sums, strict=True):
             left = Lanes.splat(builder, builder.load(builder.gep(start, [offset])), "float32", LANES)
             for total, vector in zip(row, right, strict=True):
@@ -35,39 +37,33 @@ def _multiply(
     return sums
 
 
-def _finish(builder: Any, sums: list[list[Any]], c: Any, c_rows: Any, bias: Any, flags: Any, masks: list[Any]) -> None:
-    starts = [builder.gep(c, [builder.load(builder.gep(c_rows, [I64(i)]))]) for i in range(len(sums))]
-    cells = [
-        (total, j, builder.gep(start, [I64(j * LANES)]))
-        for start, row in zip(starts, sums, strict=True)
-        for j, total in enumerate(row)
-    ]
+def _finish(builder: Any, cells: list[tuple[Any, Any, Any]], flags: Any, count: Any = None) -> None:
+    """The epilogue, for each sum with its place in `c` and in the bias. At an edge, `count` lanes of each exist."""
+    mask = None if count is None else Lanes.first(builder, count, LANES)
 
     def value(total: Any) -> Lanes:
         return Lanes(builder, builder.load(total), "float32")
+
+    def write(lanes: Lanes, place: Any) -> None:
+        lanes.store(place) if count is None else lanes.store_first(place, count)
 
     def when(flag: int) -> Any:
         return builder.if_then(builder.icmp_signed("!=", builder.and_(flags, I64(flag)), I64(0)))
 
     with when(ACCUMULATE):
-        # Stored at once, because the rows of a transposed convolution may overlap.
-        for total, j, place in cells:
-            result = value(total) + Lanes.load(builder, place, "float32", LANES, masks[j])
-            result.store(place, masks[j])
+        for total, place, _ in cells:  # Stored at once, because the rows of a transposed convolution may overlap.
+            result = value(total) + Lanes.load(builder, place, "float32", LANES, mask)
+            write(result, place)
             builder.store(result.value, total)
     with when(BIAS):
-        terms = [
-            Lanes.load(builder, builder.gep(bias, [I64(j * LANES)]), "float32", LANES, masks[j]) for j in range(VECTORS)
-        ]
-        for total, j, _ in cells:
-            builder.store((value(total) + terms[j]).value, total)
+        for total, _, term in cells:
+            builder.store((value(total) + Lanes.load(builder, term, "float32", LANES, mask)).value, total)
     with when(RELU):
         for total, _, _ in cells:
-            result = value(total)
-            builder.store((result < 0).where(0, result).value, total)
+            builder.store((value(total) < 0).where(0, value(total)).value, total)
     with builder.if_then(builder.icmp_signed("!=", flags, I64(ACCUMULATE))):
-        for total, j, place in cells:
-            value(total).store(place, masks[j])
+        for total, place, _ in cells:
+            write(value(total), place)
 
 
 @intrinsic
@@ -75,24 +71,46 @@ def tile(
     typing: Any, rows: Any, columns: Any, depth: Any, a: Any, a_rows: Any, a_depths: Any,
     b: Any, b_step: Any, c: Any, c_rows: Any, bias: Any, flags: Any,
 ) -> Any:  # fmt: skip
-    """`b` must have `PANEL` readable columns, even if fewer are wanted."""
+    """`b` must have `PANEL` readable columns, even if fewer are wanted.
+
+    There is a loop for each number of rows, whole or one vector wide. Edges spill their sums and share one epilogue.
+    """
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
         rows, columns, depth, a, a_rows, a_depths, b, b_step, c, c_rows, bias, flags = values
-        done = builder.append_basic_block()
-        cases = builder.switch(rows, done)
-        for count in range(1, ROWS + 1):
+
+        def place(row: Any, column: Any) -> Any:
+            return builder.gep(c, [builder.add(builder.load(builder.gep(c_rows, [row])), column)])
+
+        with builder.goto_entry_block():
+            spilled = builder.alloca(ir.VectorType(ir.FloatType(), LANES), ROWS * VECTORS)
+        edge, done = builder.append_basic_block(), builder.append_basic_block()
+        is_narrow = builder.icmp_signed("<=", columns, I64(LANES))
+        cases = builder.switch(builder.select(is_narrow, builder.neg(rows), rows), done)
+        for count, vectors in itertools.product(range(1, ROWS + 1), (1, VECTORS)):
             block = builder.append_basic_block()
-            cases.add_case(I64(count), block)
+            cases.add_case(I64(count if vectors > 1 else -count), block)
             builder.position_at_end(block)
-            sums = _multiply(builder, count, a, a_rows, a_depths, depth, b, b_step)
-            with builder.if_else(builder.icmp_signed("==", columns, I64(PANEL)), likely=True) as (whole, edge):
-                with whole:
-                    _finish(builder, sums, c, c_rows, bias, flags, [None] * VECTORS)
-                with edge:
-                    masks = [Lanes.first(builder, builder.sub(columns, I64(j * LANES)), LANES) for j in range(VECTORS)]
-                    _finish(builder, sums, c, c_rows, bias, flags, masks)
-            builder.branch(done)
+            sums = _multiply(builder, count, vectors, a, a_rows, a_depths, depth, b, b_step)
+            numbered = [(i, j, total) for i, row in enumerate(sums) for j, total in enumerate(row)]
+            if vectors > 1:
+                with builder.if_then(builder.icmp_signed("==", columns, I64(PANEL)), likely=True):
+                    terms = [builder.gep(bias, [I64(j * LANES)]) for j in range(VECTORS)]
+                    _finish(
+                        builder, [(total, place(I64(i), I64(j * LANES)), terms[j]) for i, j, total in numbered], flags
+                    )
+                    builder.branch(done)
+            for i, j, total in numbered:
+                builder.store(builder.load(total), builder.gep(spilled, [I64(i * VECTORS + j)]))
+            builder.branch(edge)
+        builder.position_at_end(edge)
+        with counted(builder, I64(0), rows) as row, counted(builder, I64(0), columns, LANES) as column:
+            number = builder.add(builder.mul(row, I64(VECTORS)), builder.udiv(column, I64(LANES)))
+            total = cell(builder, builder.load(builder.gep(spilled, [number])))
+            _finish(
+                builder, [(total, place(row, column), builder.gep(bias, [column]))], flags, builder.sub(columns, column)
+            )
+        builder.branch(done)
         builder.position_at_end(done)
 
     word = types.int64

@@ -94,14 +94,15 @@ def depthwise_filter_gradient(
     partial = at(w, chunk * tap_count * channels)
     _clear(partial, tap_count * channels)
     for image in range(chunk * per_chunk, min(images, (chunk + 1) * per_chunk)):
-        for pixel in range(pixels):
-            window, place = at(x, image * image_step + corners[pixel]), (image * pixels + pixel) * channels
+        for tap in range(tap_count):
             for channel in range(0, channels, LANES):
-                count = channels - channel
-                value = load(y, place + channel, count)
-                for tap in range(tap_count):
-                    seen, before = (
-                        load(window, taps[tap] + channel, count),
-                        load(partial, tap * channels + channel, count),
-                    )
-                    store(partial, tap * channels + channel, count, multiply_add(value, seen, before))
+                count, place = channels - channel, tap * channels + channel
+                seen, values = (
+                    at(x, image * image_step + taps[tap] + channel),
+                    at(y, image * pixels * channels + channel),
+                )
+                one = other = splat(0.0)  # They take turns, so that no sum waits for the one before.
+                for pixel in range(pixels):
+                    total = multiply_add(load(values, pixel * channels, count), load(seen, corners[pixel], count), one)
+                    one, other = other, total
+                store(partial, place, count, load(partial, place, count) + one + other)

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-from kerasish._engine.compiler.assembly import Assembler, Label, Slot
-from kerasish._engine.compiler.lowering.batch_rows import for_rows
+from kerasish._engine.compiler.assembly import Assembler, Label, Slot, describe
+from kerasish._engine.compiler.passes.batch_rows import for_rows, is_always_native
 from kerasish._engine.compiler.lowering.frame import NO_KERNEL, Frame, lowers
 from kerasish._engine.compiler.lowering.streams import copy
 from kerasish._engine.compiler.memory import View
@@ -25,34 +25,37 @@ def _step_of(assembler: Assembler, sequence: View, reverse: bool) -> tuple[View,
     return moving, sequence.strides[0] * sequence.itemsize * (-1 if reverse else 1)
 
 
-def _emit_loop(
-    assembler: Assembler,
-    body: Graph,
-    params: dict[str, Any],
-    constants: Sequence[View],
-    carry: Sequence[tuple[View, View]],
-    sequences: Sequence[View],
-    stacks: Sequence[View],
-) -> None:
-    """Each carry has two buffers, which swap roles after every step."""
-    with assembler.block(f"loop of {params['length']} steps", repeats=params["length"]):
-        now, after = ([assembler.pointer(pair[side]) for pair in carry] for side in (0, 1))
-        for pair, *pointers in zip(carry, now, after, strict=True):
-            for view, pointer in zip(pair, pointers, strict=True):
-                assembler.set(pointer.buffer.slot, view)
-        moving = [_step_of(assembler, view, params["reverse"]) for view in (*sequences, *stacks)]
-        steps, left, spare = [view for view, _ in moving], assembler.new_slot(), assembler.new_slot()
-        assembler.set(left, params["length"])
-        top = assembler.mark(Label())
-        Frame(assembler, body, [*constants, *now, *steps[: len(sequences)]], [*after, *steps[len(sequences) :]]).lower()
-        for one, other in zip(now, after, strict=True):
-            assembler.set(spare, Slot(one.buffer.slot))
-            assembler.set(one.buffer.slot, Slot(other.buffer.slot))
-            assembler.set(other.buffer.slot, Slot(spare))
-        for view, stride in moving:
-            assembler.set(view.buffer.slot, Slot(view.buffer.slot, stride))
-        assembler.set(left, Slot(left, -1))
-        assembler.jump_unless(left, 0, top)
+class _Loop(NamedTuple):
+    body: Graph
+    length: int
+    reverse: bool
+    constants: Sequence[View]
+    carry: Sequence[tuple[View, View]]  # Two buffers for each, which swap roles after every step.
+    sequences: Sequence[View]
+    stacks: Sequence[View]
+
+    def emit(self, assembler: Assembler) -> None:
+        body, length, reverse, constants, carry, sequences, stacks = self
+        with assembler.block(f"loop of {length} steps", repeats=length):
+            now, after = ([assembler.pointer(pair[side]) for pair in carry] for side in (0, 1))
+            for pair, *pointers in zip(carry, now, after, strict=True):
+                for view, pointer in zip(pair, pointers, strict=True):
+                    assembler.set(pointer.buffer.slot, view)
+            moving = [_step_of(assembler, view, reverse) for view in (*sequences, *stacks)]
+            steps, left, spare = [view for view, _ in moving], assembler.new_slot(), assembler.new_slot()
+            assembler.set(left, length)
+            top = assembler.mark(Label())
+            Frame(
+                assembler, body, [*constants, *now, *steps[: len(sequences)]], [*after, *steps[len(sequences) :]]
+            ).lower()
+            for one, other in zip(now, after, strict=True):
+                assembler.set(spare, Slot(one.buffer.slot))
+                assembler.set(one.buffer.slot, Slot(other.buffer.slot))
+                assembler.set(other.buffer.slot, Slot(spare))
+            for view, stride in moving:
+                assembler.set(view.buffer.slot, Slot(view.buffer.slot, stride))
+            assembler.set(left, Slot(left, -1))
+            assembler.jump_unless(left, 0, top)
 
 
 @lowers(control.scan)
@@ -61,28 +64,47 @@ def _scan(frame: Frame, node: Node) -> Any:
     if not params["length"]:
         return NO_KERNEL
     fixed, initial, sequences = control.split_operands(node.inputs, params["constants"], params["carries"])
-    constants, steps = [frame.any_view(x) for x in fixed], [frame.view(x) for x in sequences]
+    constants, steps = [frame.any_view(x) for x in fixed], [frame.any_view(x) for x in sequences]
     carry = [(frame.copied(frame.any_view(x)), assembler.allocate(x.shape, x.dtype)) for x in initial]
     frame.views.update((y, pair[params["length"] % 2]) for y, pair in zip(node.outputs, carry, strict=False))
     stacks = [frame.result(y, View.has_contiguous_rows) for y in node.outputs[len(carry) :]]
 
-    batch = initial[0].shape[0] if initial and initial[0].ndim > 1 else 0
-    count, parts = min(assembler.threads, batch // _FEWEST_ROWS), []
-    for number in range(count if count > 1 else 0):
-        start = number * batch // count
-        size = (number + 1) * batch // count - start
-        narrow = for_rows(body, len(fixed), batch, start, size)
-        if narrow is None:
-            break
-        own_carry = [(now.part(0, start, size), after.part(0, start, size)) for now, after in carry]
-        own_steps, own_stacks = ([view.part(1, start, size) for view in views] for views in (steps, stacks))
-        parts.append(partial(_emit_loop, assembler, narrow, params, constants, own_carry, own_steps, own_stacks))
-    if parts:
-        with assembler.block(f"{batch} rows in {count} parts"):
-            assembler.fork(parts)
+    loop = _Loop(body, params["length"], params["reverse"], constants, carry, steps, stacks)
+    parts = _by_rows(loop, assembler.threads) if carry else _by_steps(loop, assembler.threads)
+    if len(parts) > 1:
+        with assembler.block(f"{len(parts)} parts at once -> {describe(node.outputs[:3])}"):
+            assembler.fork([partial(part.emit, assembler) for part in parts])
     else:
-        _emit_loop(assembler, body, params, constants, carry, steps, stacks)
+        loop.emit(assembler)
     return None
+
+
+def _shares(total: int, count: int) -> list[tuple[int, int]]:
+    """The start and size of nearly equal shares."""
+    return [(n * total // count, (n + 1) * total // count - n * total // count) for n in range(count)]
+
+
+def _by_rows(loop: _Loop, threads: int) -> list[_Loop]:
+    batch, parts = loop.carry[0][0].shape[0] if len(loop.carry[0][0].shape) > 1 else 0, []
+    for start, size in _shares(batch, min(threads, batch // _FEWEST_ROWS)):
+        body = for_rows(loop.body, len(loop.constants), batch, start, size)
+        if body is None:
+            return []
+        carry = [(now.part(0, start, size), after.part(0, start, size)) for now, after in loop.carry]
+        sequences, stacks = ([view.part(1, start, size) for view in views] for views in (loop.sequences, loop.stacks))
+        parts.append(loop._replace(body=body, carry=carry, sequences=sequences, stacks=stacks))
+    return parts
+
+
+def _by_steps(loop: _Loop, threads: int) -> list[_Loop]:
+    """Without a carry, steps are independent. Python cannot be called from another thread, so all must be native."""
+    if threads == 1 or not all(is_always_native(node) for node in loop.body.nodes):
+        return []
+    parts = []
+    for start, size in _shares(loop.length, min(threads, loop.length)):
+        sequences, stacks = ([view.part(0, start, size) for view in views] for views in (loop.sequences, loop.stacks))
+        parts.append(loop._replace(length=size, sequences=sequences, stacks=stacks))
+    return parts
 
 
 @lowers(control.switch)

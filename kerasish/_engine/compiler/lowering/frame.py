@@ -11,7 +11,7 @@ from typing import Any
 
 from kerasish._engine.compiler.assembly import Assembler, describe
 from kerasish._engine.compiler.lowering.streams import copy
-from kerasish._engine.compiler.memory import COUNTING, View
+from kerasish._engine.compiler.memory import View
 from kerasish._engine.core.graph import Graph, Node
 from kerasish._engine.core.primitive import Primitive, wrap_results
 from kerasish._engine.core.tensor import Tensor
@@ -97,7 +97,7 @@ class Frame:
     def view(self, tensor: Tensor, accepts: Callable[[View], bool] = lambda _: True) -> View:
         """A tensor in memory. If its layout is not accepted, a contiguous copy."""
         view = self.any_view(tensor)
-        if view.buffer is not COUNTING and accepts(view):
+        if not view.buffer.counts and accepts(view):
             return view
         if tensor not in self._copies:
             self._copies[tensor] = self.copied(view)

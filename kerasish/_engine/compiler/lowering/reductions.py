@@ -28,7 +28,7 @@ def has_kernel(node: Node) -> bool:
 def reduce_middle(assembler: Assembler, operation: int, x: View, sizes: tuple[int, int, int], y: View) -> None:
     """Reduce contiguous `(outer, length, inner)` to `(outer, inner)`, in rounds of short spans."""
     outer, length, inner = sizes
-    span = 4096 if inner == 1 else min(256, max(32, 8192 // inner))  # A span's rows stay in the first-level cache.
+    span = 4096 if inner == 1 else 128
     while True:
         parts = -(-length // span)
         target = y if parts == 1 else assembler.allocate((outer, parts, inner), "float32")

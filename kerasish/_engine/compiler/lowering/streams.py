@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kerasish._engine.compiler.assembly import Assembler
-from kerasish._engine.compiler.memory import COUNTING, View, grid
+from kerasish._engine.compiler.memory import View, grid
 from kerasish._engine.core.primitive import PRIMITIVES
 from kerasish._engine.kernels.protocol import POSITIONS, STREAM, UNIFORM, Recipe
 from kerasish._engine.runtime import loader
@@ -15,7 +15,7 @@ _COLUMN_GRAIN = 64  # Chunks meet on cache lines and whole vectors.
 
 
 def _kind(view: View) -> str:
-    return POSITIONS if view.buffer is COUNTING else STREAM if any(view.strides) else UNIFORM
+    return POSITIONS if view.buffer.counts else STREAM if any(view.strides) else UNIFORM
 
 
 def _collapse(shape: Sequence[int], streams: Sequence[View]) -> tuple[list[int], np.ndarray]:
@@ -66,9 +66,7 @@ def run_steps(
     recipe = Recipe(tuple((_kind(view), view.dtype) for view in operands), steps, results)
     streams = [view for view in operands if _kind(view) != UNIFORM] + list(targets)
     sizes, strides = _collapse(shape, streams)
-    vectorise = all(
-        v.buffer is COUNTING or step in (0, v.itemsize) for v, step in zip(streams, strides[-1], strict=True)
-    )
+    vectorise = all(v.buffer.counts or step in (0, v.itemsize) for v, step in zip(streams, strides[-1], strict=True))
     work = math.prod(shape) * (0.06 * len(streams) + 0.03 * len(steps)) * (1 if vectorise else 6)
     tiles = _tiles(sizes, strides, assembler.chunks_for(work))
     chunks, per_chunk = assembler.share(len(tiles), work)
@@ -79,7 +77,7 @@ def run_steps(
 def copy(assembler: Assembler, source: View, target: View) -> None:
     """Copy or broadcast. Elements move as bits, so one kernel serves every dtype of a size."""
     if source != target and target.size:
-        if source.buffer is not COUNTING:
+        if not source.buffer.counts:
             bits = f"uint{8 * source.itemsize}"
             source, target = source._replace(dtype=bits), target._replace(dtype=bits)
         run_steps(assembler, (), (0,), [source.broadcast(target.shape)], [target], "copy")

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
+from kerasish._engine.compiler.passes.blocks import block_batches
 from kerasish._engine.compiler.passes.epilogue import attach_epilogues
 from kerasish._engine.compiler.passes.fuse import fuse
 from kerasish._engine.compiler.passes.hoist import hoist
@@ -19,6 +20,7 @@ PASSES: dict[str, Callable[[Graph], Graph]] = {
     "epilogue": attach_epilogues,
     "pooling": trim_for_pooling,
     "fuse": fuse,
+    "blocks": block_batches,
 }
 _TIDY = ("prune", "simplify", "prune")
 _switched_off: ContextVar[tuple[str, ...]] = ContextVar("kerasish_passes_off", default=())
@@ -37,7 +39,7 @@ def without(*names: str) -> Iterator[None]:
 def optimise(graph: Graph) -> Graph:
     graph = strip(graph)
     loops = ("hoist", *_TIDY) if any(node.subgraphs() for node in graph.nodes) else ()
-    for name in (*_TIDY, *loops, "epilogue", "pooling", "prune", "fuse"):
+    for name in (*_TIDY, *loops, "epilogue", "pooling", "prune", "fuse", "blocks"):
         if name not in _switched_off.get():
             graph = PASSES[name](graph)
     return graph

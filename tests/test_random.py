@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+import kerasish
 from kerasish import GradientTape, Variable, function, ops, random
 from kerasish.random import SeedGenerator
 
@@ -171,3 +172,16 @@ def test_parameters_may_be_tensors():
 def test_mistakes_are_named(attempt, message):
     with pytest.raises(ValueError, match=message):
         attempt()
+
+
+def test_draws_take_symbolic_tensors_and_unknown_sizes():
+    class Noise(kerasish.Layer):
+        def call(self, x):
+            shape = ops.shape(x)
+            return x + random.normal(shape) + random.gamma(shape, 1.0) + random.randint(shape, 0, 3)
+
+    x = kerasish.Input((None, 3))
+    y = random.shuffle(random.dropout(Noise()(x), 0.5, noise_shape=(None, 1, 3)), axis=1)
+    assert y.shape == (None, None, 3)
+    model, zeros = kerasish.Model(x, y), np.zeros((4, 5, 3), "float32")
+    assert not np.array_equal(model.predict(zeros, verbose=0), model.predict(zeros, verbose=0))

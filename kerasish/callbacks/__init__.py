@@ -2,6 +2,7 @@
 
 from kerasish.callbacks.callback import Callback, LambdaCallback
 from kerasish.callbacks.callback_list import CallbackList
+from kerasish.callbacks.checkpoints import BackupAndRestore, ModelCheckpoint
 from kerasish.callbacks.history import History
 from kerasish.callbacks.loggers import CSVLogger, ProgbarLogger
 from kerasish.callbacks.stopping import EarlyStopping, TerminateOnNaN
@@ -9,6 +10,7 @@ from kerasish.callbacks.tensorboard import TensorBoard
 from kerasish.callbacks.tuning import LearningRateScheduler, ReduceLROnPlateau, SwapEMAWeights
 
 __all__ = [
-    *("CSVLogger", "Callback", "CallbackList", "EarlyStopping", "History", "LambdaCallback", "LearningRateScheduler"),
-    *("ProgbarLogger", "ReduceLROnPlateau", "SwapEMAWeights", "TensorBoard", "TerminateOnNaN"),
+    *("BackupAndRestore", "CSVLogger", "Callback", "CallbackList", "EarlyStopping", "History", "LambdaCallback"),
+    *("LearningRateScheduler", "ModelCheckpoint", "ProgbarLogger", "ReduceLROnPlateau", "SwapEMAWeights"),
+    *("TensorBoard", "TerminateOnNaN"),
 ]

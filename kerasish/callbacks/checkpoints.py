@@ -112,7 +112,8 @@ class ModelCheckpoint(Monitor):
 
 
 # What callbacks, ours and users' alike, remember from epoch to epoch.
-_PROGRESS = ("best", "best_epoch", "wait", "cooldown_counter", "stopped_epoch", "_holds_averages")
+_PROGRESS = ("best", "best_epoch", "wait", "cooldown_counter", "stopped_epoch")
+_HELD_WEIGHTS = {"best": "best_weights", "aside": "_set_aside"}
 
 
 class BackupAndRestore(Callback):
@@ -210,8 +211,9 @@ class BackupAndRestore(Callback):
             progress[key] = {name: value.item() for name, value in values.items() if value.dtype.kind in "biuf" and not value.shape}
             if isinstance(clock := getattr(callback, "_clock", None), _Clock):
                 progress[key]["clock"] = [clock.since_save, clock.done_in_epoch]
-            best = getattr(callback, "best_weights", None) or ()
-            arrays |= {f"{key}_best_{number}": np.asarray(array) for number, array in enumerate(best)}
+            for label, attribute in _HELD_WEIGHTS.items():
+                held = getattr(callback, attribute, None) or ()
+                arrays |= {f"{key}_{label}_{number}": np.asarray(array) for number, array in enumerate(held)}
         notes = {
             "format": 1,
             "place": [epoch, steps],
@@ -255,6 +257,7 @@ class BackupAndRestore(Callback):
                     callback._clock.since_save, callback._clock.done_in_epoch = value
                 elif name in _PROGRESS:
                     setattr(callback, name, value)
-            if best := [array for name, array in backup.items() if name.startswith(f"{key}_best_")]:
-                callback.best_weights = best
+            for label, attribute in _HELD_WEIGHTS.items():
+                if held := [array for name, array in backup.items() if name.startswith(f"{key}_{label}_")]:
+                    setattr(callback, attribute, held)
         return notes

@@ -132,7 +132,7 @@ class SwapEMAWeights(Callback):
         super().__init__()
         self.swap_on_epoch = swap_on_epoch
         # The real weights wait here, so the optimizer keeps its averages however `fit` ends.
-        self._set_aside: list[tuple[Any, np.ndarray]] = []
+        self._set_aside: list[np.ndarray] = []
         self._was_swapped = False
 
     def _use_averages(self) -> None:
@@ -141,11 +141,11 @@ class SwapEMAWeights(Callback):
             raise ValueError("SwapEMAWeights needs an optimizer that averages the weights. Give it use_ema=True.")
         if not self._set_aside and optimizer.built and int(np.asarray(optimizer.iterations)):
             for variable, average in zip(optimizer._trainable_variables, optimizer._model_variables_moving_average):
-                self._set_aside.append((variable, variable.numpy()))
+                self._set_aside.append(variable.numpy())
                 variable.assign(average.numpy())
 
     def _use_real_weights(self) -> None:
-        for variable, value in self._set_aside:
+        for variable, value in zip(_optimizer_of(self)._trainable_variables, self._set_aside):
             variable.assign(value)
         self._set_aside = []
 

@@ -150,6 +150,10 @@ class Model(Trainer):
                 return functional_from_config(cls, config)
             return super().from_config(config)
 
+    def __getstate__(self) -> dict[str, Any]:
+        # Each call points back to those before it. Met in order, they are copied without a deep recursion.
+        return {"_graph_calls": self._graph_calls, **super().__getstate__()}
+
     def to_json(self, **kwargs: Any) -> str:
         """The architecture as JSON, for `models.model_from_json`. `kwargs` go to `json.dumps`."""
         from kerasish import saving

@@ -224,9 +224,12 @@ class _Lookup(NoPathInConfig):
 
     def load_assets(self, dir_path: Any) -> None:
         if dir_path is not None and Path(dir_path, _ASSET).exists():
-            text = Path(dir_path, _ASSET).read_bytes().decode().replace("\r\n", "\n")
-            if text and (tokens := self._parsed(text)[len(self._special) :]):
-                self._set_tokens(tokens)
+            self._load_vocabulary(Path(dir_path, _ASSET).read_bytes())
+
+    def _load_vocabulary(self, data: bytes) -> None:
+        text = data.decode().replace("\r\n", "\n")
+        if text and (tokens := self._parsed(text)[len(self._special) :]):
+            self._set_tokens(tokens)
 
     def save_own_variables(self, store: Any) -> None:
         if self.idf_weights is not None:

@@ -102,7 +102,8 @@ def _saved_module(thing: Any) -> str:
     path = thing.__module__.removeprefix("kerasish.")
     if path.startswith("models"):
         return "keras.src.models.functional" if thing.__name__ == "Functional" else "keras"
-    family = max((each for each in (*FAMILIES, "ops", "random") if path.startswith(each)), key=len, default="activations")
+    families = [each for each in (*FAMILIES, "ops", "random") if path.startswith(each)]
+    family = max(families, key=len, default="activations")
     return f"keras.{family}"
 
 
@@ -275,7 +276,10 @@ def deserialize_keras_object(config: Any, custom_objects: Any = None, safe_mode:
     Names are looked up in `custom_objects`, among registered objects, and among our own. No module is imported
     and no stored code runs, whatever `safe_mode` says.
     """
-    with CustomObjectScope({**(kwargs.get("module_objects") or {}), **(custom_objects or {})}), sharing_layers() as made:
+    with (
+        CustomObjectScope({**(kwargs.get("module_objects") or {}), **(custom_objects or {})}),
+        sharing_layers() as made,
+    ):
         if not (isinstance(config, dict) and "class_name" in config and "config" in config):
             return deserialize_argument(config)
         name, inner = config["class_name"], config["config"]

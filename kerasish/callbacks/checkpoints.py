@@ -28,7 +28,9 @@ class _Clock:
     """Says when `save_freq` batches have passed. One call of a hook may stand for several."""
 
     def __init__(self, owner: str, save_freq: Any) -> None:
-        if save_freq != "epoch" and (isinstance(save_freq, bool) or not hasattr(save_freq, "__index__") or save_freq < 1):
+        if save_freq != "epoch" and (
+            isinstance(save_freq, bool) or not hasattr(save_freq, "__index__") or save_freq < 1
+        ):
             raise ValueError(f"{owner}: save_freq must be 'epoch' or a positive number of batches, got {save_freq!r}.")
         self.period, self.since_save, self.done_in_epoch = None if save_freq == "epoch" else save_freq, 0, 0
 
@@ -92,7 +94,9 @@ class ModelCheckpoint(Monitor):
     def _save(self, epoch: int, logs: dict[str, Any]) -> None:
         value = self.get_monitor_value(logs) if self.save_best_only else None
         # Without the value, a first save is better than none; but it must not replace a known best.
-        if self.save_best_only and (self.best is not None if value is None else not self._is_improvement(value, self.best)):
+        if self.save_best_only and (
+            self.best is not None if value is None else not self._is_improvement(value, self.best)
+        ):
             if self.verbose and value is not None:
                 print_message(f"Epoch {epoch + 1}: {self.monitor} did not improve from {self.best}")
             return
@@ -208,7 +212,9 @@ class BackupAndRestore(Callback):
         progress = {}
         for key, callback in self._callbacks().items():
             values = {name: np.asarray(getattr(callback, name)) for name in _PROGRESS if hasattr(callback, name)}
-            progress[key] = {name: value.item() for name, value in values.items() if value.dtype.kind in "biuf" and not value.shape}
+            progress[key] = {
+                name: value.item() for name, value in values.items() if value.dtype.kind in "biuf" and not value.shape
+            }
             if isinstance(clock := getattr(callback, "_clock", None), _Clock):
                 progress[key]["clock"] = [clock.since_save, clock.done_in_epoch]
             for label, attribute in _HELD_WEIGHTS.items():

@@ -64,7 +64,9 @@ class _Cloner:
     def model(self, model: Any, input_tensors: Any) -> Any:
         given = None if input_tensors is None else tree.flatten(input_tensors)
         if given is not None and not all(isinstance(x, KerasTensor) for x in given):
-            raise ValueError(f"input_tensors must be symbolic tensors, such as Input gives, got {input_tensors!r:.200}.")
+            raise ValueError(
+                f"input_tensors must be symbolic tensors, such as Input gives, got {input_tensors!r:.200}."
+            )
         wanted = 1 if isinstance(model, Sequential) else len(model.inputs)
         if given is not None and len(given) != wanted:
             raise ValueError(f'"{model.name}" has {wanted} inputs, but input_tensors holds {len(given)}.')

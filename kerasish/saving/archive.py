@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from kerasish._files import atomic_write
+from kerasish._registry import is_builtin
 from kerasish.saving import limits, weights
 from kerasish.saving.assignment import Assignment
 
@@ -33,7 +34,7 @@ class Archive:
             raise ValueError(f"The zip archive is truncated or damaged: {error}.") from None
         self._members = {info.filename.replace("\\", "/"): info for info in self._zip.infolist() if not info.is_dir()}
         size, declared = source.seek(0, os.SEEK_END), sum(info.file_size for info in self._members.values())
-        if declared > max(100 * size, 2**28):
+        if declared > max(100 * size, limits.UNPACKED_BYTES_ALWAYS_ALLOWED):
             raise ValueError(f"Its {size:,} bytes would unpack to {declared:,}, beyond the limit of 100 times as many.")
 
     def __contains__(self, name: str) -> bool:
@@ -41,7 +42,9 @@ class Archive:
 
     def open(self, name: str, limit: int | None = None) -> IO[bytes]:
         if name == WEIGHTS and name not in self and "model.weights.npz" in self:
-            raise ValueError("Its weights are pickles in model.weights.npz. Save it again from Keras, with h5py installed.")
+            raise ValueError(
+                "Its weights are pickles in model.weights.npz. Save it again from Keras, with h5py installed."
+            )
         if name not in self:
             raise ValueError(f"It has no {name}, so it is not a whole saved model.")
         member = self._members[name]
@@ -67,7 +70,9 @@ class Archive:
         assets: dict[str, dict[str, str]] = {}
         for name in self._members:
             if name.startswith("assets/"):
-                assets.setdefault(weights.loose(name[len("assets/") : name.rindex("/") + 1]), {})[name.split("/")[-1]] = name
+                assets.setdefault(weights.loose(name[len("assets/") : name.rindex("/") + 1]), {})[
+                    name.split("/")[-1]
+                ] = name
         for path, owner in weights.owners(assignment.model).items():
             if hasattr(owner, "load_assets") and (names := assets.get(weights.loose(path))):
                 files = {short: self.read(name) for short, name in names.items()}
@@ -75,7 +80,10 @@ class Archive:
 
 
 def _give_assets(layer: Any, files: dict[str, bytes]) -> None:
-    """`load_assets` takes a folder, so it gets a private one that holds only the layer's own files."""
+    """Our layers take bytes. A user's `load_assets` takes a folder: a private one, with only that layer's files."""
+    if is_builtin(type(layer).load_assets):
+        getattr(layer, "_lookup_layer", layer)._load_vocabulary(files.get("vocabulary.txt", b""))
+        return
     with tempfile.TemporaryDirectory() as folder:
         for name, data in files.items():
             if name in ("", ".", "..") or ":" in name:

@@ -20,6 +20,7 @@ MAX_CONFIG_BYTES = 64 * 2**20
 MAX_NESTING = 100
 MAX_OBJECTS = 200_000  # Saved objects in a config; groups and datasets in an HDF5 file.
 MAX_WEIGHT_ELEMENTS = 2**32  # In a model that comes with no weights to bound it.
+UNPACKED_BYTES_ALWAYS_ALLOWED = 2**28  # Beyond this, an archive may unpack to 100 times its size.
 MAX_EXPANSION = 1100  # Of compressed data. Deflate cannot do better than 1032.
 # Settings that size arrays or loops, but no weight.
 MAX_SETTINGS = {
@@ -61,7 +62,9 @@ def _check_settings(saved: dict[str, Any]) -> None:
         for key, value in config.items() if isinstance(config, dict) else ():
             for size in (value if isinstance(value, list) else [value]) if key in MAX_SETTINGS else ():
                 if isinstance(size, int | float) and size > MAX_SETTINGS[key]:
-                    raise ValueError(f"{saved['class_name']}: {key}={value} is beyond the limit of {MAX_SETTINGS[key]:,}.")
+                    raise ValueError(
+                        f"{saved['class_name']}: {key}={value} is beyond the limit of {MAX_SETTINGS[key]:,}."
+                    )
 
 
 def check_format(version: Any) -> None:

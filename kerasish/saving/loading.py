@@ -57,7 +57,11 @@ class _Source:
             return _open_shards(path, limits.parse_json(file.read(limits.MAX_CONFIG_BYTES + 1), "It"), stack)
         if not hdf5.is_hdf5(file):
             is_pointer = start.startswith(b"version https://git-lfs")
-            reason = "a Git LFS pointer: run `git lfs pull`" if is_pointer else f"neither a zip nor HDF5: it starts {start[:16]!r}"
+            reason = (
+                "a Git LFS pointer: run `git lfs pull`"
+                if is_pointer
+                else f"neither a zip nor HDF5: it starts {start[:16]!r}"
+            )
             raise ValueError(f"It is {reason if start else 'empty'}.")
         contents = stack.enter_context(hdf5.opened(file))
         self.legacy_root, self.version = h5.weights_root(contents), h5.version_of(contents)
@@ -119,12 +123,16 @@ def _open_shards(path: Path, index: Any, stack: ExitStack) -> hdf5.Contents:
     if not isinstance(index, dict) or "weight_map" not in index:
         raise ValueError("It is JSON without weights. For a model's config, pass its text to model_from_json.")
     whole = hdf5.Contents()
-    for name in dict.fromkeys(n for names in index["weight_map"].values() for n in ([names] if isinstance(names, str) else names)):
+    for name in dict.fromkeys(
+        n for names in index["weight_map"].values() for n in ([names] if isinstance(names, str) else names)
+    ):
         if not name.endswith(".weights.h5") or any(mark in name for mark in "/\\:"):
             raise ValueError(f"It names the shard {name!r}, which is not a .weights.h5 file beside it.")
         if not (path.parent / name).is_file():
             raise ValueError(f"Its shard {name} is missing.")
-        whole.datasets |= stack.enter_context(hdf5.opened(stack.enter_context((path.parent / name).open("rb")))).datasets
+        whole.datasets |= stack.enter_context(
+            hdf5.opened(stack.enter_context((path.parent / name).open("rb")))
+        ).datasets
     return whole
 
 

@@ -31,7 +31,9 @@ def _may_write(path: str, overwrite: bool) -> bool:
     try:
         return input(f"{path} exists. Overwrite it? [y/n] ").strip().lower() in ("y", "yes")
     except (EOFError, OSError):
-        raise FileExistsError(f"{path} exists, and nobody is there to ask. Pass overwrite=True, or another name.") from None
+        raise FileExistsError(
+            f"{path} exists, and nobody is there to ask. Pass overwrite=True, or another name."
+        ) from None
 
 
 def _check(function: str, model: Any, kwargs: dict[str, Any]) -> None:
@@ -43,7 +45,7 @@ def _check(function: str, model: Any, kwargs: dict[str, Any]) -> None:
 
 def model_to_json(model: Any, **kwargs: Any) -> str:
     """A model's config as JSON. `kwargs` go to `json.dumps`."""
-    return json.dumps(serialize_keras_object(model), **kwargs)
+    return json.dumps({**serialize_keras_object(model), "keras_version": limits.KERAS_VERSION}, **kwargs)
 
 
 def save_model(model: Any, filepath: Any, overwrite: bool = True, zipped: bool | None = None, **kwargs: Any) -> None:

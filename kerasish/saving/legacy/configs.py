@@ -12,6 +12,7 @@ from kerasish.models import saved_ops
 from kerasish.saving.legacy import graphs
 
 Version = tuple[int, ...]
+_HONOURS_TRAINING = (3, 15)
 
 # Settings that are gone, or never meant anything, with the values at which leaving them out changes nothing.
 _ANY = object()
@@ -63,7 +64,13 @@ def guess_version(saved: Any) -> Version:
         "batch_input_shape" in entry or any(isinstance(node, list) for node in entry.get("inbound_nodes") or ())
         for entry in dicts_in(saved)
     )
-    return (2, 15) if is_old else (3, 0)
+    if is_old:
+        return (2, 15)
+    nodes = [
+        node for entry in dicts_in(saved) if "inbound_nodes" in entry and "layers" not in entry["config"]
+        for node in entry["inbound_nodes"]
+    ]  # fmt: skip
+    return (3, 0) if any(node["kwargs"].get("training") is False for node in nodes) else _HONOURS_TRAINING
 
 
 def upgrade(saved: Any, version: Version) -> dict[str, Any]:
@@ -107,8 +114,8 @@ def _upgrade_entry(entry: dict[str, Any], version: Version) -> None:
         family = key.rpartition("_")[2]
         if family in ("initializer", "regularizer", "constraint") and isinstance(value, dict):
             value.setdefault("module", f"keras.{family}s")  # `Identity` is an initializer and a layer.
-    if kind in _VOCABULARIES and isinstance(config.get("vocabulary"), str):
-        config["vocabulary"] = None  # A path, which is never read. The words are among the assets.
+    if kind in _VOCABULARIES or "output_mode" in config:
+        _drop_vocabulary_path(config)
     if version < (3,):
         if "shared_object_id" in config:
             entry["shared_object_id"] = config.pop("shared_object_id")
@@ -119,18 +126,27 @@ def _upgrade_entry(entry: dict[str, Any], version: Version) -> None:
             graphs.upgrade(config)
     elif "output_layers" in config and "layers" in config:
         for inner in config["layers"]:
-            _upgrade_keras3_node(inner)
+            _upgrade_keras3_node(inner, version)
 
 
-def _upgrade_keras3_node(entry: dict[str, Any]) -> None:
+def _drop_vocabulary_path(config: dict[str, Any]) -> None:
+    """A path is never read. The words are among the assets."""
+    words = config.get("vocabulary")
+    if isinstance(words, str):
+        config["vocabulary"] = None
+    elif isinstance(words, dict) and words.get("class_name") not in ("__numpy__", "__tensor__", "__tuple__"):
+        raise ValueError(f"A saved vocabulary must be a list, got {words!r:.80}.")
+
+
+def _upgrade_keras3_node(entry: dict[str, Any], version: Version) -> None:
     # In HDF5 files nothing has a module. The op `Add` differs from the layer in having no `trainable`.
     if "module" not in entry and "trainable" not in entry["config"] and not is_users(entry):
         for module in ("keras.src.ops.numpy", "keras.src.ops.image"):
             if saved_ops.find(module, entry["class_name"]) is not None:
                 entry["module"] = module
-    # Keras fills in the default `training=False` when it records a call, and overrides it when the model runs.
+    # Earlier versions filled in the default `training=False` when they recorded a call, and overrode it in training.
     for node in entry["inbound_nodes"]:
-        if node["kwargs"].get("training") is False and not entry.get("pins_training"):
+        if node["kwargs"].get("training") is False and version < _HONOURS_TRAINING:
             del node["kwargs"]["training"]
 
 
@@ -174,7 +190,9 @@ def _upgrade_layer(kind: str, config: dict[str, Any]) -> None:
     if kind in ("GRU", "GRUCell"):
         config.setdefault("reset_after", False)
     elif kind.startswith("CuDNN"):
-        config.update(activation="tanh", recurrent_activation="sigmoid", **({"reset_after": True} if "GRU" in kind else {}))
+        config.update(
+            activation="tanh", recurrent_activation="sigmoid", **({"reset_after": True} if "GRU" in kind else {})
+        )
     elif kind.startswith(("Depthwise", "Separable")):
         for key in (*_KERNEL_SETTINGS, "groups"):
             config.pop(key, None)
@@ -182,7 +200,9 @@ def _upgrade_layer(kind: str, config: dict[str, Any]) -> None:
         config.pop("groups", None)
     elif kind == "BatchNormalization" and isinstance(config.get("axis"), list):
         if len(config["axis"]) != 1:
-            raise ValueError(f'{kind} "{config.get("name")}" has several axes, {config["axis"]}. Only one is supported.')
+            raise ValueError(
+                f'{kind} "{config.get("name")}" has several axes, {config["axis"]}. Only one is supported.'
+            )
         config["axis"] = config["axis"][0]
     if kind == "Embedding" and "int" in str(config.get("dtype")):
         config["dtype"] = "float32"  # At first, `dtype` was that of the layer's input.

@@ -24,7 +24,9 @@ _ALIKE = (
 # The name of ours for each, and our names for its other arguments.
 _FUNCTIONS: dict[str, tuple[str, dict[str, str]]] = {
     **{name: (name, {"y": "x2"}) for name in _ALIKE},
-    **{f"reduce_{name}": (name, {}) for name in ("all", "any", "logsumexp", "max", "mean", "min", "prod", "std", "sum")},
+    **{
+        f"reduce_{name}": (name, {}) for name in ("all", "any", "logsumexp", "max", "mean", "min", "prod", "std", "sum")
+    },
     **{old: (new, {"y": "x2"}) for old, new in (("truediv", "divide"), ("pow", "power"), ("floormod", "mod"))},
     **{old: (new, {"y": "x2"}) for old, new in (("floor_div", "floor_divide"), ("eq", "equal"), ("ne", "not_equal"))},
     "reduce_variance": ("var", {}),
@@ -45,7 +47,10 @@ _DEFAULTS = {"gelu": {"approximate": False}, "argmax": {"axis": 0}, "argmin": {"
 _RAW_OPS = {
     **{"Add": "add", "AddV2": "add", "Sub": "subtract", "Mul": "multiply", "RealDiv": "divide", "Neg": "negative"},
     **{"Pow": "power", "Reshape": "reshape", "Transpose": "transpose", "ExpandDims": "expand_dims"},
-    **{name: name.lower() for name in "Abs Exp Log Maximum Minimum Relu Relu6 Sigmoid Softplus Sqrt Square Tanh".split()},
+    **{
+        name: name.lower()
+        for name in "Abs Exp Log Maximum Minimum Relu Relu6 Sigmoid Softplus Sqrt Square Tanh".split()
+    },
     **{name: name.lower() for name in ("Max", "Mean", "Min", "Sum")},
 }
 
@@ -124,7 +129,11 @@ def _name_the_arguments(entry: dict[str, Any], node: dict[str, Any]) -> None:
 
 def _become(entry: dict[str, Any], name: str) -> None:
     entry.pop("build_config", None)
-    entry.update(module="keras.src.ops.numpy", class_name=saved_ops.class_name_of(name), config={"name": entry["name"].replace("/", "_")})
+    entry.update(
+        module="keras.src.ops.numpy",
+        class_name=saved_ops.class_name_of(name),
+        config={"name": entry["name"].replace("/", "_")},
+    )
 
 
 def _unknown(entry: dict[str, Any], what: Any) -> ValueError:

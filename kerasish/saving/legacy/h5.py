@@ -12,6 +12,7 @@ import numpy as np
 from kerasish import activations
 from kerasish._registry import is_builtin, serialize_keras_object
 from kerasish.saving import hdf5, limits
+from kerasish.saving.archive import collect_assets
 from kerasish.saving.assignment import Assignment
 from kerasish.saving.legacy import configs
 
@@ -154,7 +155,7 @@ def note_hard_sigmoid(assignment: Assignment) -> None:
 def image(model: Any, include_optimizer: bool) -> memoryview:
     """A whole model as the bytes of an `.h5` file."""
     for layer in model._family():
-        if hasattr(layer, "save_assets") or not is_builtin(type(layer).save_own_variables):
+        if not is_builtin(type(layer).save_own_variables) or (hasattr(layer, "save_assets") and collect_assets(layer)):
             raise ValueError(f"{layer._title} has state that an .h5 file cannot hold. Save to a .keras file.")
     saved = serialize_keras_object(model)
     training = saved.pop("compile_config", None)

@@ -76,7 +76,9 @@ def is_slot_major(saved: dict[str, Any]) -> bool:
     return not any("use_ema" in entry for entry in dicts_in(optimizer))
 
 
-def upgrade_state(optimizer: Any, stored: list[Any], slot_major: bool, names: dict[Any, str] | None = None) -> list[Any]:
+def upgrade_state(
+    optimizer: Any, stored: list[Any], slot_major: bool, names: dict[Any, str] | None = None
+) -> list[Any]:
     """Keras 2's state in the order of `optimizer.variables`; or as it came, if it does not fit.
 
     `names` are the saved names of the model's variables, by which Keras sorted them until 2.0.5.

@@ -13,7 +13,8 @@ from kerasish import layers as L
 pytest.importorskip("onnx")
 onnxruntime = pytest.importorskip("onnxruntime")
 
-PUBLISHED = """circuit_gru ecg_cnn_lstm flight_bilstm flight_hybrid fraud_autoencoder gru_decoder hand_keypoints loan_mlp
+PUBLISHED = """
+    circuit_gru ecg_cnn_lstm flight_bilstm flight_hybrid fraud_autoencoder gru_decoder hand_keypoints loan_mlp
     medmnist_autoencoder mini_xception ncf_recommender sentiment_bilstm speech_music_cnn stock_transformer surname_lstm
     teachable_machine tiny_resnet traffic_gru traffic_lstm wakeword_dscnn""".split()
 

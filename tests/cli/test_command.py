@@ -1,0 +1,222 @@
+"""The `kerasish` command, from its arguments to its output, status and files."""
+
+import csv
+import io
+import os
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+import kerasish
+from kerasish import Input, Model, Sequential
+from kerasish import layers as L
+from kerasish.cli import main
+
+ROOT = Path(kerasish.__file__).parents[1]
+X = np.random.default_rng(0).normal(size=(32, 3)).round(2)
+KINDS = np.array(["=cat", "dog", "eel"])[X.argmax(1)]
+
+
+def save_table(path, columns, delimiter=","):
+    with open(path, "w", newline="") as file:
+        csv.writer(file, delimiter=delimiter).writerows([list(columns), *zip(*columns.values())])
+
+
+@pytest.fixture
+def model(tmp_path, monkeypatch):
+    """A classifier, saved in a folder that is also the working one, with its data in every format."""
+    monkeypatch.chdir(tmp_path)
+    kerasish.utils.set_random_seed(0)
+    model = Sequential([Input((3,)), L.Dense(3, "softmax", name="out")])
+    model.compile("adam", "sparse_categorical_crossentropy", metrics=["accuracy"])
+    model.save("m.keras")
+    model.save_weights("m.weights.h5")
+    Path("m.json").write_text(model.to_json())
+    features = dict(zip("abc", X.T))
+    save_table("x.csv", features)
+    save_table("xy.csv", {"id": [f"row {n}" for n in range(32)], **features, "y": X.argmax(1)})
+    save_table("named.tsv", {"kind": KINDS, **features}, "\t")
+    np.savetxt("bare.csv", X, delimiter=",")
+    np.save("x.npy", X)
+    np.save("y.npy", X.argmax(1))
+    np.savez("xy.npz", x=X, y=X.argmax(1))
+    with h5py.File("xy.h5", "w") as file:
+        file["set/rows"], file["set/y"] = X, X.argmax(1)
+    return model
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line, status=0):
+        try:
+            code = main(shlex.split(line))
+        except SystemExit as exit:
+            code = exit.code
+        out, err = capsys.readouterr()
+        assert code == status, err
+        return err if status else out
+
+    return run
+
+
+def columns(text):
+    header, *rows = csv.reader(io.StringIO(text))
+    return dict(zip(header, zip(*rows)))
+
+
+def numbers(text):
+    return np.loadtxt(io.StringIO(text), delimiter=",", skiprows=1, ndmin=2)
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        *[f"m.keras {data}" for data in ["x.csv", "bare.csv", "named.tsv", "x.npy", "xy.npz"]],
+        "m.keras xy.csv --ignore Y",
+        "m.keras xy.csv --columns 'A, b,c' --batch-size 5",
+        "m.keras xy.h5 --columns set/rows",
+        "m.json --weights m.weights.h5 x.csv",
+    ],
+)
+def test_predict_reads_every_format(model, run, arguments):
+    out = run(f"predict {arguments}")
+    assert out.startswith("out_0,out_1,out_2\n")
+    np.testing.assert_allclose(numbers(out), model.predict(X, verbose=0), rtol=1e-5)
+
+
+def test_predict_writes_each_format(model, run):
+    expected = model.predict(X / 2, verbose=0)
+    for name in ["p.csv", "p.npy", "p.npz"]:
+        assert run(f"predict m.keras x.csv --divide-by 2 -o {name}") == ""
+    for actual in [numbers(Path("p.csv").read_text()), np.load("p.npy"), np.load("p.npz")["out"]]:
+        np.testing.assert_allclose(actual, expected, rtol=1e-5)
+    assert columns(run("predict m.keras xy.csv --ignore y --keep id"))["id"][:2] == ("row 0", "row 1")
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        "m.keras xy.csv --target y",
+        "m.keras named.tsv --target Kind",
+        "m.keras xy.npz --target y",
+        "m.keras xy.h5 --target set/y",
+        "m.keras x.npy --target y.npy",
+        "m.keras xy.csv --target y --loss categorical_crossentropy",
+        "m.json --weights m.weights.h5 xy.csv --target y",
+    ],
+)
+def test_evaluate(model, run, arguments):
+    results = {name: float(value) for name, (value,) in columns(run(f"evaluate {arguments}")).items()}
+    assert results == pytest.approx(model.evaluate(X, X.argmax(1), verbose=0, return_dict=True), rel=1e-5)
+
+
+def test_fit_remembers_columns_and_classes(model, run):
+    history = columns(run("fit m.json named.tsv --target kind -o new.keras --epochs 80 --rate 0.2 --seed 1"))
+    assert len(history["epoch"]) == 80 and float(history["accuracy"][-1]) > 0.9
+    run("convert new.keras copy.keras")
+    save_table("moved.csv", {"C": X[:, 2], "extra": range(32), "a": X[:, 0], "b": X[:, 1]})
+    predicted = columns(run("predict copy.keras moved.csv"))
+    assert list(predicted) == ["class", "'=cat", "dog", "eel"]
+    assert np.mean([name.lstrip("'") for name in predicted["class"]] == KINDS) > 0.9
+    save_table("eels.csv", {"kind": KINDS[KINDS == "eel"], **dict(zip("abc", X[KINDS == "eel"].T))})
+    assert float(columns(run("evaluate new.keras eels.csv --target kind"))["accuracy"][0]) > 0.8
+
+
+def test_fit_goes_on_from_the_saved_optimizer_and_keras_reads_the_result(model, run, keras):
+    run("fit m.keras xy.csv --target y -o m.keras --epochs 2 --validation-split 0.25")
+    run("fit m.keras xy.csv --target y -o m.keras --epochs 3 --rate 0.5")
+    theirs = keras.models.load_model("m.keras")
+    assert (int(theirs.optimizer.iterations), float(theirs.optimizer.learning_rate)) == (5, 0.5)
+    np.testing.assert_allclose(numbers(run("predict m.keras x.csv")), theirs(X), rtol=1e-4)
+
+
+def test_several_inputs_and_outputs(model, run):
+    b, a = Input((1,), name="b"), Input((1,), name="a")
+    two = Model([b, a], [L.Dense(1, name="p")(a), L.Dense(2, name="q")(b)])
+    two.save("two.keras")
+    out = run("predict two.keras x.csv")
+    assert out.startswith("p,q_0,q_1\n")
+    p, q = two.predict([X[:, 1:2], X[:, :1]], verbose=0)
+    np.testing.assert_allclose(numbers(out), np.hstack([p, q]), rtol=1e-5)
+    save_table("wide.csv", dict(zip("abrst", np.hstack([X[:, :2], p + 1, q + 2]).T)))
+    assert float(columns(run("evaluate two.keras wide.csv --target r,s,t"))["loss"][0]) == pytest.approx(1 + 4)
+
+
+def test_folders_of_images(model, run):
+    Image = pytest.importorskip("PIL.Image")
+    for name, level in [("dark", 20), ("light", 230)]:
+        Path("pictures", name).mkdir(parents=True)
+        Path("pictures", name, "._0.png").write_text("left by a Mac")
+        for number in range(6):
+            Image.new("RGB", (5 + number, 9), (level,) * 3).save(f"pictures/{name}/{number}.PNG")
+    Sequential([Input((2, 2, 1)), L.Flatten(), L.Dense(1, "sigmoid")]).save("eye.keras")
+    run("fit eye.keras pictures -o eye.keras --divide-by 255 --rate 0.3 --epochs 20 --validation-split 0.25 --seed 0")
+    assert columns(run("evaluate eye.keras pictures"))["accuracy"] == ("1.0",)
+    predicted = columns(run("predict eye.keras pictures"))
+    assert predicted["file"][0] == "dark/0.PNG" and predicted["class"] == ("dark",) * 6 + ("light",) * 6
+    Path("pictures/dark/9.png").write_text("no picture")
+    assert "9.png" in run("predict eye.keras pictures -q", 1)
+
+
+def test_summary_and_convert(model, run):
+    assert "out (Dense)" in run("summary m.json")
+    onnxruntime = pytest.importorskip("onnxruntime")
+    run("convert m.json m.onnx --weights m.weights.h5")
+    session = onnxruntime.InferenceSession("m.onnx")
+    (actual,) = session.run(None, {session.get_inputs()[0].name: X.astype("float32")})
+    np.testing.assert_allclose(actual, model.predict(X, verbose=0), rtol=1e-5)
+
+
+def test_cache_clear_removes_kernels_alone(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("KERASISH_CACHE_DIR", str(tmp_path))
+    (tmp_path / "0.kernel").write_text("code")
+    (tmp_path / "notes.txt").write_text("mine")
+    assert f"{tmp_path} (1 kernels" in run("info")
+    run("cache clear")
+    assert os.listdir(tmp_path) == ["notes.txt"]
+
+
+@pytest.mark.parametrize(
+    "line, status, message",
+    [
+        ("predict none.keras x.csv", 1, "none.keras: No such file"),
+        ("predict m.keras none.csv -o old.csv", 1, "none.csv: No such file"),
+        ("predict x.csv m.keras", 1, "x.csv"),
+        ("predict m.json x.csv", 1, "no weights. Add --weights"),
+        ("predict m.keras xy.csv -o old.csv", 1, "reads 3 values a row"),
+        ("predict m.keras xy.csv --columns a,b,id", 1, "row 2, column 'id': 'row 0' is not a finite number"),
+        ("predict m.keras xy.csv --columns a,b,z", 1, "no column 'z'"),
+        ("predict m.keras y.npy", 1, "has shape (32,)"),
+        ("predict m.keras xy.h5", 1, "Say which with --columns"),
+        ("predict m.keras x.npy --decimal ,", 1, "--decimal does not apply"),
+        ("predict m.keras .", 1, "holds no images"),
+        ("predict m.keras x.csv -o p.xlsx", 2, "must end in .csv"),
+        ("predict m.keras x.csv --batch-size 0", 2, "must be above 0"),
+        ("evaluate m.keras xy.csv", 1, "--target NAME"),
+        ("evaluate m.keras xy.csv --target id --ignore y", 1, "32 classes"),
+        ("evaluate m.keras xy.csv --target y --loss mse", 1, "must name 3 columns"),
+        ("evaluate m.keras x.csv --target a --columns a,b,c", 1, "both an input and the target"),
+        ("fit m.keras xy.csv --target y -o no/new.keras", 1, "does not exist"),
+        ("fit m.keras xy.csv --target y -o new.keras --optimizer adamm", 1, "adamm"),
+        ("convert m.keras m.tflite", 2, "must end in .keras or .onnx"),
+    ],
+)
+def test_a_failure_is_one_line_and_changes_no_file(model, run, line, status, message):
+    Path("old.csv").write_text("old")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    error = run(line if line.startswith("convert") else f"{line} -q", status)
+    assert error.startswith("kerasish: error: ") and error.count("\n") == 1 and message in error
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_as_a_process_whose_reader_has_gone(model):
+    line = [sys.executable, "-m", "kerasish", "predict", "m.keras", "x.csv", "-q"]
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": {**os.environ, "PYTHONPATH": str(ROOT)}}
+    with subprocess.Popen(line, **options) as process:
+        process.stdout.close()
+        assert b"Error" not in process.stderr.read() and process.wait() == 141

@@ -236,7 +236,7 @@ class _Lookup(NoPathInConfig):
             store["idf_weights"] = self.idf_weights
 
     def load_own_variables(self, store: Any) -> None:
-        if self.output_mode == "tf_idf" and "idf_weights" in store.keys():  # noqa: SIM118
+        if self.output_mode == "tf_idf" and "idf_weights" in store.keys():
             self.idf_weights = np.array(store["idf_weights"], np.float32)
 
 

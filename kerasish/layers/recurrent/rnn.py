@@ -5,6 +5,7 @@ from typing import Any
 from kerasish import ops, tree
 from kerasish._engine.core import sizes
 from kerasish._engine.core.variable import Variable
+from kerasish._symbolic import KerasTensor
 from kerasish.layers.calling import signature_of
 from kerasish.layers.layer import Layer, _map_shapes
 from kerasish.layers.recurrent.cells import GatedCell, one_dropout_mask_per_sequence
@@ -41,7 +42,7 @@ def _step(cell: Any, inputs: Any, states: list[Any], training: Any) -> tuple[Any
     return output, _as_list(after)
 
 
-def where_present(mask: Any, present: Any, otherwise: Any) -> Any:
+def _where_present(mask: Any, present: Any, otherwise: Any) -> Any:
     """Choose between nested tensors by a mask of their leading axes."""
 
     def choose(x: Any, y: Any) -> Any:
@@ -89,15 +90,15 @@ class RNN(Layer):
         self.states: Any = None
 
     def build(self, sequences_shape: Any, initial_state_shape: Any = None) -> None:
-        shapes: list[Any] = []
-        _build_cell(self.cell, _map_shapes(lambda s: shapes.append(s) or (s[0], *s[2:]), sequences_shape))  # type: ignore[func-returns-value]
+        _build_cell(self.cell, _map_shapes(lambda shape: (shape[0], *shape[2:]), sequences_shape))
         if self.stateful and self.states is None:
-            if shapes[0][0] is None:
+            shape = tree.flatten(_map_shapes(KerasTensor, sequences_shape))[0].shape
+            if shape[0] is None:
                 raise ValueError(
                     f"{self._title} is stateful, so it needs a fixed batch size. Use Input(shape, batch_size=...)."
                 )
             self.states = tree.map_structure(
-                lambda start: Variable(start, trainable=False, name="rnn_state"), self._states_for(shapes[0])
+                lambda start: Variable(start, trainable=False, name="rnn_state"), self._states_for(shape)
             )
 
     def get_initial_state(self, batch_size: Any) -> list[Any]:
@@ -148,12 +149,12 @@ class RNN(Layer):
             output, after = _step(self.cell, inputs, before, training)
             place = next((n for n, state in enumerate(tree.flatten(after)) if state is output), None)
             if present is not None:
-                after = where_present(present, after, before)
+                after = _where_present(present, after, before)
             return after, output if place is None else tree.flatten(after)[place]
 
         states, outputs = ops.scan(body, states, (steps, mask), reverse=self.go_backwards)
         if mask is not None and self.zero_output_for_mask:
-            outputs = where_present(mask, outputs, tree.map_structure(lambda _: 0, outputs))
+            outputs = _where_present(mask, outputs, tree.map_structure(lambda _: 0, outputs))
         elif place is not None:
             return tree.flatten(states)[place], outputs, states
         elif mask is not None:
@@ -162,7 +163,7 @@ class RNN(Layer):
 
     def _repeated_where_masked(self, outputs: Any, mask: Any) -> Any:
         def hold(before: Any, step: Any) -> tuple[Any, Any]:
-            output = where_present(step[1], step[0], before)
+            output = _where_present(step[1], step[0], before)
             return output, output
 
         zeros = tree.map_structure(lambda y: ops.zeros(y.shape[1:], y.dtype), outputs)

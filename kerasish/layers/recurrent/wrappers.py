@@ -26,6 +26,8 @@ def _copy(layer: Any, direction: str, **changes: Any) -> Any:
     with CustomObjectScope(cells):
         copy = type(layer).from_config(config)
     copy.name = f"{direction}_{layer.name.removeprefix('forward_')}"
+    if layer.built:
+        copy.build_from_config(layer.get_build_config())
     return copy
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import importlib
 import inspect
 from typing import Any, ClassVar, TypeVar
 
@@ -36,6 +37,8 @@ class Configurable(Observed):
     def _config_value(self, name: str) -> Any:
         """An argument as it is saved. A built-in function, such as an activation, is saved by its name."""
         value = getattr(self, name)
+        if inspect.isfunction(value) and value.__module__.startswith("kerasish.ops."):
+            return importlib.import_module("kerasish.activations").serialize(value)  # Not every op is one by name.
         return value.__name__ if inspect.isfunction(value) and is_builtin(value) else serialize_keras_object(value)
 
     def get_config(self) -> dict[str, Any]:
@@ -53,7 +56,9 @@ class Configurable(Observed):
         (args, kwargs), names = self._arguments, _parameters(type(self).__init__)
         if len(args) > len(names):
             raise NotImplementedError(f"{type(self).__name__} takes *args, so it needs a get_config method of its own.")
-        given = {**dict(zip(names, args, strict=False)), **kwargs}
+        defaults = {name: inspect.signature(type(self).__init__).parameters[name].default for name in names}
+        plain = {name: value for name, value in defaults.items() if isinstance(value, int | float | str | None)}
+        given = {**plain, **dict(zip(names, args, strict=False)), **kwargs}
         return {name: serialize_keras_object(value) for name, value in given.items()}
 
     @classmethod

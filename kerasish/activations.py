@@ -76,8 +76,9 @@ def relu(x: Any, negative_slope: float = 0.0, max_value: float | None = None, th
 
 def serialize(activation: Callable[..., Any]) -> Any:
     """A built-in activation's name, or the config of any other."""
-    if getattr(activation, "__name__", None) in __all__ and _registry.is_builtin(activation):
-        return activation.__name__
+    name = getattr(activation, "__name__", "")
+    if name in __all__ and globals()[name] is activation:  # `ops.gelu` has the name, but another default.
+        return name
     return _registry.serialize_keras_object(activation)
 
 

@@ -219,7 +219,7 @@ class Batches(Source):
 
 def source_of(x: Any, y: Any, sample_weight: Any, ranks: Ranks, batch_size: Any, class_weight: Any = None) -> Source:
     class_weights = None if class_weight is None else ClassWeights(class_weight)
-    if is_array(x) or tree.is_nested(x) or isinstance(x, range):
+    if not isinstance(x, PyDataset) and (is_array(x) or tree.is_nested(x) or isinstance(x, range)):
         return Arrays((x, y, sample_weight), ranks, batch_size, class_weights)
     if isinstance(x, str | bytes) or not hasattr(x, "__iter__"):
         raise ValueError(f"x must be arrays, a generator, a PyDataset or an iterable of batches, got {x!r:.60}.")

@@ -13,6 +13,11 @@ __all__ = ["ELU", "Activation", "LeakyReLU", "PReLU", "ReLU", "Softmax"]
 MASKED_LOGIT = -1e9  # Not -inf, which would make NaN of a row that is wholly masked.
 
 
+def masked_softmax(logits: Any, keep: Any, axis: Any = -1) -> Any:
+    """A softmax of the logits that are kept, and 0 for the others."""
+    return ops.where(keep, ops.softmax(ops.where(keep, logits, MASKED_LOGIT), axis), 0)
+
+
 def _not_negative(layer: Layer, name: str, value: Any) -> Any:
     if value is None or not value >= 0:
         raise ValueError(f"{type(layer).__name__}: {name} must be a number of at least 0, got {value!r}.")
@@ -115,6 +120,8 @@ class Softmax(Layer):
         if mask is None:
             return activations.softmax(inputs, self.axis)
         keep = ops.cast(mask, "bool")
-        if keep.ndim < inputs.ndim and mask is inputs._keras_mask:  # It marks steps, so it lines up from the front.
+        if keep.ndim < inputs.ndim and mask is getattr(
+            inputs, "_keras_mask", None
+        ):  # It marks steps, so it lines up from the front.
             keep = ops.reshape(keep, (*keep.shape, *[1] * (inputs.ndim - keep.ndim)))
-        return ops.where(keep, ops.softmax(ops.where(keep, inputs, MASKED_LOGIT), self.axis), 0)
+        return masked_softmax(inputs, keep, self.axis)

@@ -7,7 +7,7 @@ from typing import Any
 from kerasish import constraints, initializers, ops, random, regularizers
 from kerasish._config_capture import refuse
 from kerasish._engine.core.sizes import with_nones
-from kerasish.layers.activation import MASKED_LOGIT, Softmax
+from kerasish.layers.activation import MASKED_LOGIT, Softmax, masked_softmax
 from kerasish.layers.arguments import checked_axes, known_size, one_of, per_axis
 from kerasish.layers.core import EinsumDense
 from kerasish.layers.dense import positive
@@ -82,10 +82,7 @@ class Attention(Layer):
         query_mask, value_mask = (None, None) if mask is None else mask[:2]
         scores = self._calculate_scores(query, key)
         allowed = _all_of([_expanded(value_mask, -2), _lag(*scores.shape[-2:]) >= 0 if use_causal_mask else None])
-        if allowed is None:
-            weights = ops.softmax(scores)
-        else:
-            weights = ops.where(allowed, ops.softmax(ops.where(allowed, scores, MASKED_LOGIT)), 0)
+        weights = ops.softmax(scores) if allowed is None else masked_softmax(scores, allowed)
         if training and self.dropout:
             weights = random.dropout(weights, self.dropout, seed=self.seed_generator)
         outputs = ops.matmul(weights, value)
@@ -216,10 +213,10 @@ class _Heads(Layer):
                 mask = ops.expand_dims(mask, max(0, mask.ndim - 2 * len(axes)))
             if len(axes) > 1:
                 mask = ops.reshape(ops.broadcast_to(mask, whole), scores.shape)
-        if mask is None or zero_if_blind:
-            weights = self._softmax(scores, mask=mask)
+        if mask is not None and zero_if_blind:
+            weights = masked_softmax(scores, mask)
         else:
-            weights = self._softmax(ops.where(mask, scores, MASKED_LOGIT))
+            weights = self._softmax(scores if mask is None else ops.where(mask, scores, MASKED_LOGIT))
         outputs = ops.matmul(self._dropout_layer(weights, training=training), in_one_row(value))
         outputs = ops.reshape(outputs, (*outputs.shape[:lead], *queries, value.shape[-1]))
         return ops.transpose(outputs, [order.index(axis) for axis in range(len(order))]), ops.reshape(weights, whole)

@@ -19,7 +19,7 @@ __all__ = [
 
 
 class _Moments(NamedTuple):
-    """`x - mean` is `centered - drift`. All but `centered` have size 1 on the reduced axes."""
+    """`x - mean` is `centered + drift`. All but `centered` have size 1 on the reduced axes."""
 
     mean: Any
     variance: Any
@@ -31,7 +31,7 @@ def _moments(x: Any, axes: Sequence[int], weights: Any = None) -> _Moments:
     """The mean and the biased variance, in two passes, so that a large mean costs no digits.
 
     `x` is centered on a copy of the mean that has no gradient. What that leaves out is `drift`, whose value is 0 and
-    whose derivatives are the mean's. So the mean's gradient flows through small tensors only, which saves the
+    whose derivatives are those of `-mean`. So the mean's gradient flows through small tensors only, which saves the
     backward pass a sum over a large one, and derivatives of every order stay exact.
     """
 
@@ -42,7 +42,7 @@ def _moments(x: Any, axes: Sequence[int], weights: Any = None) -> _Moments:
 
     mean = average(x)
     fixed = ops.stop_gradient(mean)
-    centered, drift = x - fixed, mean - fixed
+    centered, drift = x - fixed, fixed - mean
     return _Moments(mean, average(centered * centered) - drift * drift, centered, drift)
 
 
@@ -71,10 +71,10 @@ class _Standardizing(Layer):
         return ops.rsqrt(variance + self.epsilon)
 
     def _standardize(self, centered: Any, drift: Any, scale: Any, shape: Sequence[Any]) -> Any:
-        """`(centered - drift) * scale`, then the weights in `shape`, as one multiply-add on the large tensor."""
+        """`(centered + drift) * scale`, then the weights in `shape`, as one multiply-add on the large tensor."""
         if self.gamma is not None:
             scale = scale * ops.reshape(self.gamma, shape)
-        return centered * scale + ((0 if self.beta is None else ops.reshape(self.beta, shape)) - drift * scale)
+        return centered * scale + ((0 if self.beta is None else ops.reshape(self.beta, shape)) + drift * scale)
 
 
 class BatchNormalization(_Standardizing):
@@ -167,7 +167,7 @@ class BatchNormalization(_Standardizing):
         _track(self.moving_stddev, stddev, self.momentum)
         self.moving_variance.assign(ops.relu(ops.square(self.moving_stddev) - self.epsilon))
         scale = ops.stop_gradient(r) / stddev
-        return self._standardize(batch.centered, batch.drift - ops.stop_gradient(d) / scale, scale, shape)
+        return self._standardize(batch.centered, batch.drift + ops.stop_gradient(d) / scale, scale, shape)
 
 
 def _track(average: Any, value: Any, momentum: float) -> None:
@@ -209,7 +209,7 @@ class LayerNormalization(_Standardizing):
     def call(self, inputs: Any) -> Any:
         inputs = ops.cast(inputs, self.dtype)
         sample = _moments(inputs, self.axis)
-        deviations = inputs if self.rms_scaling else sample.centered - sample.drift
+        deviations = inputs if self.rms_scaling else sample.centered + sample.drift
         outputs = deviations * self._inverse_stddev(sample.variance)
         if self.gamma is not None:
             outputs = outputs * _along(self.gamma, self.axis, inputs.ndim)

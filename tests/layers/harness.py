@@ -122,7 +122,7 @@ def _oracle(keras):
     with warnings.catch_warnings(), ExitStack() as patches:
         warnings.simplefilter("ignore")
         for name in ("VarianceScaling", "Orthogonal", "RandomUniform", "RandomNormal", "TruncatedNormal"):
-            zeros = lambda self, shape, dtype=None, **_: np.zeros(shape, "float32")  # noqa: E731
+            zeros = lambda self, shape, dtype=None, **_: np.zeros(shape, "float32")
             patches.enter_context(mock.patch.object(getattr(keras.initializers, name), "__call__", zeros))
         yield
 
@@ -270,6 +270,8 @@ def check_against_keras(keras, case):
     modes = [False] if case.random else [False, True]
     with _oracle(keras):
         expected = _run_keras(keras, case, theirs, modes)
+    if case.call.get("return_attention_scores"):  # Keras leaks the attention mask onto the scores, as their mask.
+        expected = [{**each, "masks": [each["masks"][0], None]} for each in expected]
     start = ours.get_weights()
     for training, wanted in zip(modes, expected, strict=True):
         step = training_step(case, ours, training)

@@ -39,7 +39,10 @@ def test_signature_is_keras_s(keras, name):
         assert _parameters(ours) == _parameters(theirs)
         return
     assert ours.__name__ == theirs.__name__
-    assert _parameters(ours.__init__) == _parameters(theirs.__init__)
+    if ours.__init__ is not kerasish.Layer.__init__ or name == "Layer":  # The base's keywords are Keras's **kwargs.
+        assert _parameters(ours.__init__) == _parameters(theirs.__init__)
+    else:
+        assert [parameter[0] for parameter in _parameters(theirs.__init__)] == ["self"]
     assert ours.__doc__
 
 
@@ -49,7 +52,7 @@ def test_call_takes_keras_s_arguments(keras, name):
 
 
 def test_every_public_layer_has_a_case():
-    cases = [*CASES, *recurrent_cases.CASES, *preprocessing_cases.CASES]
+    cases = [*CASES, *recurrent_cases.CASES, *preprocessing_cases.CASES, *preprocessing_cases.RECORDED]
     covered = {getattr(kerasish.layers, case.layer) for case in cases}
     classes = {name: getattr(kerasish.layers, name) for name in set(PUBLIC) - WITHOUT_CASES}
     assert [name for name, kind in classes.items() if inspect.isclass(kind) and kind not in covered] == []

@@ -13,6 +13,7 @@ import numpy as np
 
 _PATIENCE = 0.1  # Seconds before a bar appears. Shorter work, such as one prediction, never imports tqdm.
 _interactive = True
+_on_screen: Any = None  # The tqdm bar that was drawn last, while it holds the cursor's line.
 
 
 def enable_interactive_logging() -> None:
@@ -32,13 +33,20 @@ def is_interactive_logging_enabled() -> bool:
     return _interactive
 
 
+def erase_bar() -> None:
+    """Free the cursor's line for other output. A bar that is still running returns with its next frame."""
+    global _on_screen
+    bar, _on_screen = _on_screen, None
+    if bar is not None:
+        bar.clear()
+
+
 def print_message(message: str) -> None:
     """Show whole lines, above any bar that is moving."""
     if not _interactive:
         logging.getLogger("kerasish").info(message)
-    elif "tqdm" in sys.modules and _can_redraw():
-        sys.modules["tqdm"].tqdm.write(_printable(message), file=sys.stdout)
     else:
+        erase_bar()
         print(_printable(message), flush=True)
 
 
@@ -85,20 +93,20 @@ class Bar:
 
     def show(self, count: int, values: Mapping[str, Any]) -> None:
         """Note that `count` units are done, and redraw if a frame is due."""
+        global _on_screen
         self.count = count
         if (now := time.perf_counter()) < self._next_frame:
             return
-        self._next_frame = now + self.interval
-        left = f" - {_duration((now - self._start) / count * (self.total - count))} left" if self._is_short() else ""
-        text = _printable(left + _figures(values))
+        self._next_frame, text = now + self.interval, _printable(_figures(values))
+        if self.total is not None and 0 < count < self.total:
+            text = f" - {_duration((now - self._start) / count * (self.total - count))} left{text}"
         if self._tqdm is None:
+            erase_bar()
             self._tqdm = self._open(text)
         else:
             self._tqdm.n, self._tqdm.total = count, self.total and max(self.total, count)
             self._tqdm.set_description_str(text)
-
-    def _is_short(self) -> bool:
-        return self.total is not None and 0 < self.count < self.total
+        _on_screen = self._tqdm
 
     def _open(self, text: str) -> Any:
         from tqdm import tqdm

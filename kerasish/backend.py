@@ -6,8 +6,14 @@ from kerasish._engine.core import naming
 from kerasish.config import backend, epsilon, floatx, image_data_format, set_epsilon, set_floatx, set_image_data_format
 
 __all__ = [
-    *("backend", "clear_session", "epsilon", "floatx", "image_data_format"),
-    *("set_epsilon", "set_floatx", "set_image_data_format"),
+    "backend",
+    "clear_session",
+    "epsilon",
+    "floatx",
+    "image_data_format",
+    "set_epsilon",
+    "set_floatx",
+    "set_image_data_format",
 ]
 
 

@@ -10,7 +10,18 @@ from kerasish.callbacks.tensorboard import TensorBoard
 from kerasish.callbacks.tuning import LearningRateScheduler, ReduceLROnPlateau, SwapEMAWeights
 
 __all__ = [
-    *("BackupAndRestore", "CSVLogger", "Callback", "CallbackList", "EarlyStopping", "History", "LambdaCallback"),
-    *("LearningRateScheduler", "ModelCheckpoint", "ProgbarLogger", "ReduceLROnPlateau", "SwapEMAWeights"),
-    *("TensorBoard", "TerminateOnNaN"),
+    "BackupAndRestore",
+    "CSVLogger",
+    "Callback",
+    "CallbackList",
+    "EarlyStopping",
+    "History",
+    "LambdaCallback",
+    "LearningRateScheduler",
+    "ModelCheckpoint",
+    "ProgbarLogger",
+    "ReduceLROnPlateau",
+    "SwapEMAWeights",
+    "TensorBoard",
+    "TerminateOnNaN",
 ]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from kerasish import tree
+from kerasish._progress import erase_bar
 from kerasish.callbacks.callback import Callback, Logs
 from kerasish.callbacks.history import History
 from kerasish.callbacks.loggers import ProgbarLogger
@@ -114,6 +115,13 @@ class CallbackList(Callback):
         """Whether any of the callbacks needs every batch."""
         return any(getattr(callback, "wants_batches", True) for callback in self.callbacks)
 
+    def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        """After an epoch and its validation."""
+        erase_bar()  # Users' callbacks print here, before the epoch's line takes the bar's place.
+        logs = {} if logs is None else _plain(logs)
+        for callback in self.callbacks:
+            callback.on_epoch_end(epoch, logs)
+
     on_train_begin = _for_phase("on_train_begin")
     on_train_end = _for_phase("on_train_end")
     on_test_begin = _for_phase("on_test_begin")
@@ -121,7 +129,6 @@ class CallbackList(Callback):
     on_predict_begin = _for_phase("on_predict_begin")
     on_predict_end = _for_phase("on_predict_end")
     on_epoch_begin = _for_numbered("on_epoch_begin")
-    on_epoch_end = _for_numbered("on_epoch_end")
     on_batch_begin = _for_numbered("on_batch_begin")
     on_batch_end = _for_numbered("on_batch_end")
     on_train_batch_begin = _for_numbered("on_train_batch_begin")

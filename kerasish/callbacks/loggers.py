@@ -17,7 +17,8 @@ class ProgbarLogger(Callback):
 
     def __init__(self) -> None:
         super().__init__()
-        self.verbose, self.epochs, self.target = 1, 1, None
+        self.verbose, self.epochs = 1, 1
+        self.target: int | None = None
         self._bar: Bar | None = None
         self._in_epoch = False
 

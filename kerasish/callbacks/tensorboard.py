@@ -128,7 +128,7 @@ class TensorBoard(Callback):
             node = nodes.setdefault(
                 call.operation.name, {**node, "attr": {"_output_shapes": {"list": {"shape": shapes}}}}
             )
-            node["input"] += [x._call.operation.name for x in call.inputs]
+            node["input"] += [x._call.operation.name for x in call.inputs if x._call]
         graph = require("tensorboard.compat.proto.graph_pb2", "tensorboard").GraphDef(node=list(nodes.values()))
         return graph.SerializeToString()
 

@@ -37,8 +37,8 @@ def to_categorical(x: Any, num_classes: int | None = None) -> Any:
     if not (is_class := is_class & (labels < count)).all():
         where = np.argwhere(np.atleast_1d(~is_class))[0]
         raise ValueError(
-            f"to_categorical: the label {np.atleast_1d(labels)[tuple(where)]:g} in row {where[0]} is not a whole number "
-            f"in 0..{count - 1}. Number the classes from 0, and make num_classes more than the largest."
+            f"to_categorical: the label {np.atleast_1d(labels)[tuple(where)]:g} in row {where[0]} is not a whole "
+            f"number in 0..{count - 1}. Number the classes from 0, and make num_classes more than the largest."
         )
     result = np.zeros((*labels.shape, count))
     np.put_along_axis(result, labels.astype("int64")[..., None], 1.0, axis=-1)

@@ -163,7 +163,8 @@ def image_dataset_from_directory(
 ) -> Any:
     """Batches of `(images, labels)` from BMP, GIF, JPEG and PNG files, read ahead in the background.
 
-    Pixels are float32 in 0..255, or uint8 with `interpolation="nearest"`. The result has `class_names` and `file_paths`.
+    Pixels are float32 in 0..255, or uint8 with `interpolation="nearest"`. The result has `class_names`, and
+    `file_paths`, whose order is that of the images if they are not shuffled.
 
     Args:
         labels: `"inferred"` from the subfolders, `None` for images alone, or one for each file in sorted order.
@@ -187,7 +188,9 @@ def image_dataset_from_directory(
     if crop_to_aspect_ratio and pad_to_aspect_ratio:
         raise ValueError("Set only one of crop_to_aspect_ratio and pad_to_aspect_ratio.")
     axes = (2, 0, 1) if standardize_data_format(data_format) == "channels_first" else (0, 1, 2)
-    fitting = dict(crop_to_aspect_ratio=crop_to_aspect_ratio, pad_to_aspect_ratio=pad_to_aspect_ratio)
+    fitting: Any = dict(crop_to_aspect_ratio=crop_to_aspect_ratio, pad_to_aspect_ratio=pad_to_aspect_ratio)
+
+    ops.image.resize(np.zeros((1, 1, 1), "float32"), (1, 1), interpolation)  # A bad name fails now, not in `fit`.
 
     def load(path: str) -> np.ndarray:
         pixels = img_to_array(read_image(path, color_mode), "channels_last", "float32")

@@ -19,7 +19,7 @@ _MODULES = (
     *("activations", "backend", "callbacks", "constraints", "datasets", "distribution", "initializers", "layers"),
     *("losses", "metrics", "models", "optimizers", "random", "regularizers", "saving", "utils", "wrappers"),
 )
-_CLASSES = {
+_MEMBERS = {
     "Initializer": "initializers",
     "Input": "layers",
     "InputSpec": "layers",
@@ -30,13 +30,14 @@ _CLASSES = {
     "Optimizer": "optimizers",
     "Regularizer": "regularizers",
     "Sequential": "models",
+    "profile": "profiling",
 }
 
 __all__ = [
     *("GradientTape", "IndexedSlices", "KerasTensor", "KerasishWarning", "TensorSpec", "Variable"),
     *("config", "function", "name_scope", "ops", "tree", "version"),
     *_MODULES,
-    *_CLASSES,
+    *_MEMBERS,
 ]
 
 
@@ -48,6 +49,6 @@ def version() -> str:
 def __getattr__(name: str) -> Any:
     if name in _MODULES:
         return importlib.import_module(f"kerasish.{name}")
-    if name in _CLASSES:
-        return getattr(importlib.import_module(f"kerasish.{_CLASSES[name]}"), name)
+    if name in _MEMBERS:
+        return getattr(importlib.import_module(f"kerasish.{_MEMBERS[name]}"), name)
     raise AttributeError(f"kerasish has no {name!r}. If Keras does, it is among what docs/keras.md lists as left out.")

@@ -49,6 +49,7 @@ class Step:
     values: Sequence[Value] = ()
     title: str = ""
     flops: int = 0
+    scopes: Sequence[tuple[str, ...]] = ()
     host: Callable[..., None] | None = None
     steps: list[Step | Label] = field(default_factory=list)
 

@@ -46,7 +46,7 @@ class Plan:
     ) -> list[np.ndarray]:
         """New arrays with the results. With `repeats`, they and the moving inputs have that as a first axis.
 
-        With `timings`, each step's title, seconds and floating-point operations are appended to that list.
+        With `timings`, each step and its seconds are appended to that list.
         """
         lead = () if repeats is None else (repeats,)
         results = [np.empty(lead + shape, dtype) for shape, dtype in self._results]
@@ -62,9 +62,7 @@ class Plan:
             started = time.perf_counter()
 
         def stop(step: Step) -> Step:
-            return Step(
-                protocol.STOP, host=lambda: timings.append((step.title, time.perf_counter() - started, step.flops))
-            )
+            return Step(protocol.STOP, host=lambda: timings.append((step, time.perf_counter() - started)))
 
         steps: list[Step | Label] = []
         for step in self._steps:

@@ -4,6 +4,7 @@ import itertools
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -30,6 +31,19 @@ def checked_name(name: Any) -> str:
     if not isinstance(name, str) or "/" in name:
         raise ValueError(f"A name must be a string without '/', got {name!r}.")
     return name
+
+
+current_scope = _scopes.get
+
+
+@contextmanager
+def in_scope(scope: tuple[str, ...]) -> Iterator[None]:
+    """Replace the whole scope, to emit nodes on behalf of an earlier one."""
+    token = _scopes.set(scope)
+    try:
+        yield
+    finally:
+        _scopes.reset(token)
 
 
 def scoped(name: str) -> str:

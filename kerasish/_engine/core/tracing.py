@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kerasish._engine.core import context
+from kerasish._engine.core import context, naming
 from kerasish._engine.core.graph import Graph, Node
 from kerasish._engine.core.primitive import Primitive, wrap_results
 from kerasish._engine.core.sizes import is_known
@@ -52,6 +52,8 @@ class Trace:
         if is_foldable(inputs, specs, params):
             return wrap_results(primitive.run_reference([tensor.array for tensor in inputs], params), specs, self)
         outputs = [Tensor(shape, dtype, None, self) for shape, dtype in specs]
+        for tensor in outputs:
+            tensor.scope = naming.current_scope()
         self.nodes.append(Node(primitive, inputs, outputs, params))
         return outputs
 

@@ -52,7 +52,7 @@ class Frame:
         self._position = 0
 
     def lower(self) -> None:
-        assembler = self.assembler
+        assembler, steps = self.assembler, self.assembler.blocks[-1]
         for node in reversed(self.graph.nodes):
             if node.primitive in HOME_RULES:
                 HOME_RULES[node.primitive](self, node)
@@ -60,11 +60,14 @@ class Frame:
             assembler.title = (
                 f"{describe(node.inputs[:3])}{', ...' * (len(node.inputs) > 3)} -> {describe(node.outputs[:3])}"
             )
+            first = len(steps)
             if not any(tensor.size for tensor in node.outputs):
                 for tensor in node.outputs:
                     self.result(tensor)
             elif node.primitive not in RULES or RULES[node.primitive](self, node) is NO_KERNEL:
                 self._run_in_numpy(node)
+            for step in steps[first:]:
+                step.scopes = [y.scope for y in node.outputs]
         moves = [(self.any_view(y), home) for y, home in zip(self.graph.outputs, self.outputs, strict=True)]
         moves = [(view, home) for view, home in moves if view != home]
         # Two variables may swap values, so whatever lies in state is rescued before any is overwritten.

@@ -93,5 +93,6 @@ def _emit(run: _Run, uses: Counter[Tensor], nodes: list[Node]) -> None:
     operands = [*constants, *[shape.reshape(x, shape=(steps, rows, *x.shape[1:])) for x in sequences]]
     params = {"graphs": (narrow,), "constants": len(constants), "carries": 0, "length": steps, "reverse": False}
     for y, stack in zip(results, apply(scan, operands, params), strict=True):
+        stack.scope = y.scope
         nodes.append(Node(shape.reshape, [stack], [y], {"shape": y.shape}))
     nodes += [node for node in views if node.outputs[0] in outside]

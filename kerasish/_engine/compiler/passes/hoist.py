@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from kerasish._engine.compiler.passes.rewrite import ancestors, inside, rewrite, rewriting
 from kerasish._engine.compiler.passes.stacking import PRODUCTS, can_stack, join_time, stack_node
 from kerasish._engine.core.graph import Graph, Node
+from kerasish._engine.core.naming import current_scope
 from kerasish._engine.core.primitive import apply
 from kerasish._engine.core.tensor import Spec, Tensor
 from kerasish._engine.primitives import shape
@@ -142,4 +143,6 @@ class _After:
 
 
 def _fresh(spec: Spec) -> Tensor:
-    return Tensor(spec.shape, spec.dtype)
+    tensor = Tensor(spec.shape, spec.dtype)
+    tensor.scope = current_scope()
+    return tensor

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from kerasish._engine.core import context
 from kerasish._engine.core.graph import Graph, Node
+from kerasish._engine.core.naming import in_scope
 from kerasish._engine.core.tensor import Tensor
 from kerasish._engine.core.tracing import Trace
 
@@ -37,7 +38,8 @@ def rewrite(graph: Graph, rule: Callable[[Node, list[Node]], Sequence[Tensor] | 
     with rewriting() as nodes:
         for old in graph.nodes:
             node = old.substituted(replaced)
-            outputs = rule(node, nodes)
+            with in_scope(node.outputs[0].scope if node.outputs else ()):
+                outputs = rule(node, nodes)
             if outputs is None:
                 nodes.append(node)
             else:

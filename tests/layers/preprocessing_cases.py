@@ -40,7 +40,7 @@ CASES = [
     Case("CategoryEncoding", {"num_tokens": 4, "output_mode": "one_hot"}, IDS[:, :1]),
     Case("CategoryEncoding", {"num_tokens": 4, "output_mode": "count"}, IDS, {"count_weights": SAMPLE[:2, :, 0]}),
     Case("Resizing", {"height": 3, "width": 9}, IMAGES, unknown=(0, 1, 2)),
-    Case("Resizing", {"height": 3, "width": 4, "interpolation": "nearest", "crop_to_aspect_ratio": True}, PIXELS),
+    Case("Resizing", {"height": 3, "width": 4, "interpolation": "nearest", "crop_to_aspect_ratio": True}, IMAGES),
     Case("Resizing", {"height": 4, "width": 2, "interpolation": "bicubic", "antialias": True, **FIRST}, IMAGES),
     Case("Resizing", {"height": 6, "width": 6, "pad_to_aspect_ratio": True, "fill_value": 2.0}, IMAGES[1:], unknown=()),
     Case("CenterCrop", {"height": 2, "width": 4}, IMAGES, unknown=(0, 1, 2)),

@@ -23,8 +23,7 @@ RAMP = np.arange(81, dtype="float32").reshape(1, 9, 9, 1).repeat(400, axis=0)  #
 def assert_agrees(found, expected):
     found = json.loads(json.dumps(found))
     expected = {key: expected[key] for key in found}
-    assert tree.outline(found) == tree.outline(expected), (found, expected)
-    assert tree.flatten(found) == pytest.approx(tree.flatten(expected), rel=1e-5)
+    assert found == tree.map_structure(lambda x: pytest.approx(x, rel=1e-5) if isinstance(x, float) else x, expected)
 
 
 @pytest.mark.parametrize("case", CASES, ids=str)
@@ -188,6 +187,11 @@ def test_random_crop_reaches_every_place_and_is_central_at_inference():
     assert {crop[0, 0, 0] for crop in crops} == {0, 1, 9, 10, 18, 19}
     assert all(np.array_equal(crop - crop[0, 0], image[:7, :8]) for crop in crops)
     assert_array_equal(layer(image, training=False), image[1:8, :8])
+
+
+def test_resized_bytes_are_rounded_bytes():
+    found = layers.Resizing(2, 3)(np.arange(35, dtype="uint8").reshape(5, 7, 1))
+    assert (found.dtype, np.asarray(found).ravel().tolist()) == ("uint8", [6, 8, 11, 23, 26, 28])
 
 
 def test_bytes_do_not_overflow_and_labels_pass():

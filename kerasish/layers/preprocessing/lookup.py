@@ -175,6 +175,8 @@ class _Lookup(NoPathInConfig):
 
     def _index_all(self, tokens: list[Any]) -> list[int]:
         self._require_vocabulary()
+        if self.output_mode == "tf_idf" and self.idf_weights is None:
+            raise ValueError(f"{self._title} has a vocabulary but no idf_weights. Load the model's weights too.")
         indices, buckets, first = self._indices, self.num_oov_indices, len(self._special) - self.num_oov_indices
         if buckets == 1:
             return [indices.get(token, first) for token in tokens]

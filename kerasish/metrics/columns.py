@@ -20,6 +20,12 @@ class _ByColumn(Metric):
         """What each element adds to each total."""
         raise NotImplementedError
 
+    def _summed_axes(self) -> tuple[int, ...]:
+        return (0,)
+
+    def _count_rows(self, y_pred: Tensor, weights: Tensor | None) -> None:
+        """For a metric that needs to know how many samples it has seen."""
+
     def _sums(self) -> list[Tensor]:
         """The totals; before the first batch, zeros for one column."""
         return [
@@ -33,14 +39,17 @@ class _ByColumn(Metric):
             raise ValueError(
                 f"{self.name} needs outputs of shape (samples, columns), got {y_pred.shape}. Reshape them."
             )
+        axes = self._summed_axes()
+        shape = y_pred.shape[len(axes) :]
         for name in self._totals:
             if name not in vars(self):
-                setattr(self, name, self.add_weight(y_pred.shape[1:], dtype=self.dtype, name=name))
-        if (columns := getattr(self, self._totals[0]).shape[0]) != y_pred.shape[1]:
-            raise ValueError(f"{self.name} has totals for {columns} columns, got outputs of shape {y_pred.shape}.")
+                setattr(self, name, self.add_weight(shape, dtype=self.dtype, name=name))
+        if (columns := getattr(self, self._totals[0]).shape) != shape:
+            raise ValueError(f"{self.name} has totals for {columns[0]} columns, got outputs of shape {y_pred.shape}.")
         weights = weights_for(y_pred, sample_weight, y_pred._keras_mask, self.dtype)
         for name, term in zip(self._totals, self._terms(y_true, y_pred), strict=True):
-            getattr(self, name).assign_add(ops.sum(weighted(term, weights), axis=0))
+            getattr(self, name).assign_add(ops.sum(weighted(term, weights), axes))
+        self._count_rows(y_pred, weights)
 
 
 class FBetaScore(_ByColumn):
@@ -73,6 +82,9 @@ class FBetaScore(_ByColumn):
             raise ValueError(f"{owner}: threshold must be in (0, 1], got {threshold}.")
         self.average, self.beta, self.threshold = average, beta, threshold
 
+    def _summed_axes(self) -> tuple[int, ...]:
+        return (0, 1) if self.average == "micro" else (0,)
+
     def _terms(self, y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, ...]:
         if self.threshold is None:
             chosen = (y_pred >= ops.max(y_pred, axis=-1, keepdims=True)) & (abs(y_pred) > 1e-9)
@@ -82,7 +94,7 @@ class FBetaScore(_ByColumn):
         return chosen * y_true, chosen * (1 - y_true), (1 - chosen) * y_true, y_true
 
     def result(self) -> Any:
-        hits, alarms, misses, sizes = (ops.sum(x) if self.average == "micro" else x for x in self._sums())
+        hits, alarms, misses, sizes = self._sums()
         epsilon, square = config.epsilon(), self.beta**2
         precision, recall = hits / (hits + alarms + epsilon), hits / (hits + misses + epsilon)
         scores = (1 + square) * precision * recall / (square * precision + recall + epsilon)
@@ -127,8 +139,11 @@ class R2Score(_ByColumn):
         self.class_aggregation, self.num_regressors = class_aggregation, num_regressors
         self.num_samples = self.add_weight(dtype=self.dtype, name="num_samples")
 
+    def _count_rows(self, y_pred: Tensor, weights: Tensor | None) -> None:
+        counts = ops.broadcast_to(ops.cast(True if weights is None else weights != 0, self.dtype), y_pred.shape)
+        self.num_samples.assign_add(ops.sum(ops.max(counts, axis=1)))
+
     def _terms(self, y_true: Tensor, y_pred: Tensor) -> tuple[Tensor, ...]:
-        self.num_samples.assign_add(y_true.shape[0])
         return y_true * y_true, y_true, ops.square(y_true - y_pred), ops.ones_like(y_true)
 
     def result(self) -> Any:

@@ -190,7 +190,7 @@ class CategoricalCrossentropy(MeanMetricWrapper):
 
 
 class SparseCategoricalCrossentropy(MeanMetricWrapper):
-    """The mean of `-log(p[label])`. A label equal to `ignore_class` counts as 0."""
+    """The mean of `-log(p[label])`. A label equal to `ignore_class` adds nothing to the total."""
 
     def __init__(
         self,

@@ -57,8 +57,12 @@ class Mean(Metric):
         self._add(values, sample_weight, None)
 
     def _add(self, values: Any, sample_weight: Any, mask: Any) -> None:
-        values = as_tensor(values, self.dtype)
+        ignored, values = alignment.mask_of(values), as_tensor(values, self.dtype)
         weights = weights_for(values, sample_weight, mask, self.dtype)
+        if weights is not None:  # As in Keras, values that carry a mask leave the count only if there are weights.
+            weights = weights_for(values, weights, ignored, self.dtype)
+        if weights is not None and values.ndim and not weights.ndim:
+            values = ops.mean(values)  # A lone weight is that of the whole batch.
         values = weighted(values, weights)
         samples, each = math.prod(values.shape[:1]), math.prod(values.shape[1:])
         if each != 0:

@@ -6,7 +6,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 from kerasish import regularizers, tree
 from kerasish._engine.core import context, dtypes, naming
@@ -66,7 +66,7 @@ class Layer(Stateful):
     """
 
     _unobserved = frozenset({"_losses", "built", "_build_shapes", "_path"})
-    _not_in_config: tuple[str, ...] = ("autocast", "activity_regularizer", "lora_rank", "lora_alpha")  # type: ignore[misc]
+    _not_in_config: ClassVar[tuple[str, ...]] = ("autocast", "activity_regularizer", "lora_rank", "lora_alpha")
     _some_layer_adds_losses = False
 
     def __init_subclass__(cls, **kwargs: Any) -> None:

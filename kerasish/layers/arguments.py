@@ -13,7 +13,7 @@ def _is_whole(value: Any, least: int) -> bool:
 
 def per_axis(layer: Any, name: str, value: Any, rank: int, least: int = 1) -> tuple[int, ...]:
     """One whole number for each of `rank` axes, from one for all or a sequence."""
-    values = tuple(value) if isinstance(value, Sequence) or getattr(value, "shape", ()) else (value,) * rank
+    values = tuple(value) if isinstance(value, Sequence) or getattr(value, "ndim", 0) > 0 else (value,) * rank
     if len(values) != rank or not all(_is_whole(each, least) for each in values):
         raise ValueError(
             f"{type(layer).__name__}: {name} must be an integer of at least {least}, or {rank} of them, got {value!r}."

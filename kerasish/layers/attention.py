@@ -124,6 +124,7 @@ class _Heads(Layer):
         self.dropout, self.use_bias = checked_rate(self, "dropout", dropout), use_bias
         self.sliding_window = None if window is None else positive(self, "sliding_window", window)
         self.use_gate, self.seed, self.supports_masking = use_gate, seed, True
+        self._activity_regularizer = self.activity_regularizer  # For the projections.
         self.kernel_initializer, self.bias_initializer = map(initializers.get, settings[0:2])
         self.kernel_regularizer, self.bias_regularizer = map(regularizers.get, settings[2:4])
         self.kernel_constraint, self.bias_constraint = map(constraints.get, settings[4:6])
@@ -133,15 +134,15 @@ class _Heads(Layer):
         letters, kept = "abcdefghijklmnopqrstuvwxyz", len(shape) - summed
         given, new = letters[: len(shape)], letters[len(shape) :][: len(sizes)]
         # A copy of an initializer draws its own numbers, unless it was given a seed.
-        starts = [
+        kernel_start, bias_start = [
             type(start).from_config(start.get_config()) if hasattr(start, "get_config") else start
             for start in (self.kernel_initializer, self.bias_initializer)
         ]
         layer = EinsumDense(
             f"{given},{given[kept:]}{new}->{given[:kept]}{new}", (*[None] * (kept - 1), *sizes), activation,
-            new if self.use_bias else None, *starts, self.kernel_regularizer, self.bias_regularizer,
-            self.kernel_constraint, self.bias_constraint, name=name, dtype=self.dtype,
-            activity_regularizer=self.activity_regularizer, trainable=self.trainable,
+            new if self.use_bias else None, kernel_start, bias_start, self.kernel_regularizer,
+            self.bias_regularizer, self.kernel_constraint, self.bias_constraint, name=name, dtype=self.dtype,
+            activity_regularizer=self._activity_regularizer, trainable=self.trainable,
         )  # fmt: skip
         layer.supports_masking = True
         layer.build(tuple(shape))
@@ -276,6 +277,7 @@ class MultiHeadAttention(_Heads):
             dropout, use_bias, sliding_window, use_gate, seed, kernel_initializer, bias_initializer,
             kernel_regularizer, bias_regularizer, kernel_constraint, bias_constraint,
         )  # fmt: skip
+        self.activity_regularizer = None  # As in Keras, the last projection alone is charged for the outputs.
 
     def build(self, query_shape: Any, value_shape: Any, key_shape: Any = None) -> None:  # type: ignore[override]
         if value_shape is None:
@@ -293,7 +295,7 @@ class MultiHeadAttention(_Heads):
         return self._attention_axes
 
     def _config_value(self, name: str) -> Any:
-        return super()._config_value("_output_shape" if name == "output_shape" else name)
+        return super()._config_value(f"_{name}" if name in ("output_shape", "activity_regularizer") else name)
 
 
 class GroupedQueryAttention(_Heads):

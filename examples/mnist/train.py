@@ -70,8 +70,9 @@ def main(args: argparse.Namespace) -> None:
     model.compile(optimizer(args.rate or rate), loss="sparse_categorical_crossentropy", metrics=["accuracy"])
     model.summary()
 
+    epochs = args.epochs if args.epochs is not None else 3 if args.data else 12
     # The test set only draws the curves: nothing is chosen by it.
-    history = model.fit(x_train, y_train, args.batch_size, args.epochs, validation_data=(x_test, y_test))
+    history = model.fit(x_train, y_train, args.batch_size, epochs, validation_data=(x_test, y_test))
     if args.save:
         model.save_weights(args.save)
 
@@ -92,7 +93,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--data", help="Keras's mnist.npz, or a folder of IDX files, gzipped or not")
     parser.add_argument("--model", choices=["convnet", "mlp"], default="convnet", help="default: %(default)s")
-    parser.add_argument("--epochs", type=int, default=3, help="default: %(default)s")
+    parser.add_argument("--epochs", type=int, help="default: 3, or 12 on the 5,000 default digits")
     parser.add_argument("--batch-size", type=int, default=128, help="default: %(default)s")
     parser.add_argument("--optimizer", choices=OPTIMIZERS, default="adadelta", help="default: %(default)s")
     parser.add_argument("--rate", type=float, help="the learning rate; by default one that suits the optimizer")

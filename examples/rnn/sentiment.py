@@ -47,6 +47,8 @@ def main(args: argparse.Namespace) -> None:
     keras.utils.set_random_seed(args.seed)
     table = read_table(args.data, [args.text, args.label], encoding=args.encoding)
     texts = [words(text) for text in table.texts(args.text)]
+    if not any(texts):
+        raise ValueError(f"{args.data} has no words in its column {args.text!r}. Name another with --text.")
     y, classes = table.labels(args.label)
     cut = len(y) * 4 // 5
     counts = np.bincount(y[:cut], minlength=len(classes))

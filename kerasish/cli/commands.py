@@ -12,6 +12,7 @@ import numpy as np
 
 import kerasish
 from kerasish import tree, utils
+from kerasish._engine.core.errors import warn
 from kerasish._engine.runtime import cache as kernel_cache
 from kerasish._files import atomic_write
 from kerasish.cli import inputs, objectives
@@ -50,8 +51,9 @@ def predict(args: argparse.Namespace, out: TextIO) -> None:
                 header, columns = zip(*data.kept.items(), *_columns(outputs, data.schema.classes), strict=True)
                 write_table(text, header, zip(*columns, strict=True))
             return
+        arrays: dict[str, Any] = {**data.kept, **outputs}
         with open(path, "wb") as file:
-            np.save(file, results[0]) if suffix == ".npy" else np.savez(file, **data.kept, **outputs)
+            np.save(file, results[0]) if suffix == ".npy" else np.savez(file, **arrays)
 
 
 def _columns(outputs: dict[str, np.ndarray], classes: list[str] | None) -> Iterator[tuple[str, Any]]:
@@ -114,6 +116,8 @@ def convert(args: argparse.Namespace, out: TextIO) -> None:
     model = open_model(args, trained=True, compile=not to_onnx)
     if to_onnx:
         model.export(args.output, format="onnx", verbose=False)
+        if scale := Schema.of(args.model).divide_by:
+            warn(f"The model was trained with --divide-by {scale:g}. Divide the inputs of {args.output} likewise.")
     else:
         with atomic_write(args.output) as path:
             _save(model, Schema.of(args.model), path)

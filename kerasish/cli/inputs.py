@@ -116,7 +116,10 @@ def _input_columns(args: argparse.Namespace, model: Any, schema: Schema, table: 
     # Columns of words, such as names, are no input if the model is satisfied without them.
     texts = all(tensor.dtype == "string" for tensor in model.inputs)
     fitting = [index for index in columns if table.is_numeric(index) != texts]
-    return fitting if len(fitting) == sum(_width(tensor) or 0 for tensor in model.inputs) else columns
+    # Failing that, cells such as "5 kg" were meant as numbers, and reading them says what is wrong.
+    with_digits = [index for index in columns if any(map(str.isdigit, table.rows[0].cells[index]))]
+    width = sum(_width(tensor) or 0 for tensor in model.inputs)
+    return next((each for each in (fitting, with_digits) if each and len(each) == width), columns)
 
 
 def _arrays(path: str) -> dict[str, Any] | None:

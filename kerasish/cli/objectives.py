@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kerasish import losses, optimizers, tree, utils
+from kerasish import losses, tree, utils
 from kerasish.cli.inputs import Data, note
 
 
@@ -37,12 +37,9 @@ def compile_model(args: argparse.Namespace, model: Any, data: Data) -> None:
         changes = {"loss": args.loss, "metrics": metrics, "optimizer": optimizer}
         model.compile_from_config({**config, **{name: value for name, value in changes.items() if value}})
     if rate:
-        fresh = {**model.optimizer.get_config(), "learning_rate": rate}
-        if isinstance(model.optimizer.get_config()["learning_rate"], dict):  # A schedule cannot be assigned to.
-            replaced = optimizers.serialize(type(model.optimizer).from_config(fresh))
-            model.compile_from_config({**model.get_compile_config(), "optimizer": replaced})
-        else:
-            model.optimizer.learning_rate = rate
+        if isinstance(model.optimizer.get_config()["learning_rate"], dict):
+            raise ValueError("The saved optimizer follows a schedule, not one --rate. Replace it with --optimizer.")
+        model.optimizer.learning_rate = rate
 
 
 def _like_outputs(model: Any, values: list[Any]) -> Any:

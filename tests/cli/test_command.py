@@ -135,6 +135,21 @@ def test_fit_goes_on_from_the_saved_optimizer_and_keras_reads_the_result(model, 
     np.testing.assert_allclose(numbers(run("predict m.keras x.csv")), theirs(X), rtol=1e-4)
 
 
+@pytest.mark.filterwarnings("default::kerasish.KerasishWarning")
+def test_fit_names_what_stops_it(model, run):
+    model.compile(kerasish.optimizers.SGD(kerasish.optimizers.schedules.CosineDecay(0.1, 9)), "mse")
+    model.save("scheduled.keras")
+    assert "follows a schedule" in run("fit scheduled.keras xy.npz --target x --columns x -o new.keras --rate 1", 1)
+    Sequential([Input((2,)), L.Dense(1)]).save("line.keras")
+    error = run("fit line.keras x.csv --target c -o new.keras --optimizer sgd --rate 1e9", 1)
+    assert "kerasish: warning: " in error and "nothing was saved" in error and not Path("new.keras").exists()
+
+
+def test_a_column_with_units_is_reported_by_its_cell(model, run):
+    save_table("units.csv", {"name": ["Ann", "Bob"], "a": [1, 2], "b": ["5 kg", "6 kg"], "c": [3, 4]})
+    assert "row 2, column 'b': '5 kg'" in run("predict m.keras units.csv", 1)
+
+
 def test_several_inputs_and_outputs(model, run):
     b, a = Input((1,), name="b"), Input((1,), name="a")
     two = Model([b, a], [L.Dense(1, name="p")(a), L.Dense(2, name="q")(b)])
@@ -145,6 +160,14 @@ def test_several_inputs_and_outputs(model, run):
     np.testing.assert_allclose(numbers(out), np.hstack([p, q]), rtol=1e-5)
     save_table("wide.csv", dict(zip("abrst", np.hstack([X[:, :2], p + 1, q + 2]).T)))
     assert float(columns(run("evaluate two.keras wide.csv --target r,s,t"))["loss"][0]) == pytest.approx(1 + 4)
+
+
+def test_a_model_that_reads_text(model, run):
+    words = L.TextVectorization(vocabulary=["dog", "eel"], output_mode="multi_hot")
+    reader = Sequential([Input((1,), dtype="string"), words, L.Dense(1)])
+    reader.save("reader.keras")
+    expected = reader.predict(KINDS.astype(object)[:, None], verbose=0)
+    np.testing.assert_allclose(numbers(run("predict reader.keras named.tsv")), expected, rtol=1e-5)
 
 
 def test_folders_of_images(model, run):

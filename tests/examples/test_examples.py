@@ -92,10 +92,13 @@ def test_sentiment_learns_the_same_from_a_spreadsheet_export(run):
     assert accuracy(clean) == 100 and clean.splitlines()[-1] == export.splitlines()[-1]
 
 
-def test_sentiment_refuses_rows_sorted_so_that_a_class_is_never_trained_on(run):
-    Path("sorted.csv").write_text("text,label\n" + "bad,0\n" * 9 + "good,1\n")
-    with pytest.raises(SystemExit, match="shuffle the rows"):
-        run("rnn/sentiment.py --data sorted.csv")
+@pytest.mark.parametrize(
+    "rows, message", [("bad,0\n" * 9 + "good,1\n", "shuffle the rows"), (",0\n,1\n" * 5, "no words")]
+)
+def test_sentiment_refuses_a_table_that_it_could_not_learn_from(run, rows, message):
+    Path("table.csv").write_text("text,label\n" + rows)
+    with pytest.raises(SystemExit, match=message):
+        run("rnn/sentiment.py --data table.csv")
 
 
 @pytest.mark.parametrize("options", ["", "--cell gru"])

@@ -11,6 +11,7 @@ from kerasish._engine.primitives import reduce as r
 from kerasish._engine.primitives import shape as s
 from kerasish._symbolic import op
 from kerasish.ops.arguments import as_axes, as_float, named
+from kerasish.ops.elementwise import clip
 from kerasish.ops.shapes import moveaxis, split
 
 __all__ = [
@@ -24,14 +25,9 @@ def _row(name: str, rule: Callable[[Tensor], Any], doc: str) -> Callable[..., An
     return named(lambda x: rule(as_float(x)), name, doc)
 
 
-def _held(x: Tensor, low: float, high: float) -> Tensor:
-    return e.choose(x > high, high, e.choose(x < low, low, x))
-
-
 def _softplus(x: Tensor) -> Tensor:
     # The two halves, not `abs`, so that every derivative is right at 0.
-    positive = x > 0
-    return e.relu(x) + e.log1p(e.exp(e.where(positive, -x, x)))
+    return e.relu(x) + e.log1p(e.exp(e.where(x > 0, -x, x)))
 
 
 # fmt: off
@@ -43,9 +39,9 @@ selu = _row("selu", lambda x: 1.0507009873554805 * elu(x, 1.6732632423543772),
     "`elu`, scaled so that a standard normal input keeps its mean and variance.")
 hard_sigmoid = _row("hard_sigmoid", lambda x: relu6(x + 3) / 6, "`x / 6 + 0.5`, held between 0 and 1.")
 hard_silu = _row("hard_silu", lambda x: x * hard_sigmoid(x), "`x * hard_sigmoid(x)`, also called hard swish.")
-hard_tanh = _row("hard_tanh", lambda x: _held(x, -1, 1), "`x`, held between -1 and 1.")
+hard_tanh = _row("hard_tanh", lambda x: e.where(abs(x) > 1, e.sign(x), x), "`x`, held between -1 and 1.")
 tanh_shrink = _row("tanh_shrink", lambda x: x - e.tanh(x), "`x - tanh(x)`.")
-sparse_sigmoid = _row("sparse_sigmoid", lambda x: (_held(x, -1, 1) + 1) / 2, "`(x + 1) / 2`, held between 0 and 1.")
+sparse_sigmoid = _row("sparse_sigmoid", lambda x: clip(x + 1, 0, 2) / 2, "`(x + 1) / 2`, held between 0 and 1.")
 sparse_plus = _row("sparse_plus", lambda x: e.where(x < 1, e.relu(x + 1) ** 2 / 4, x),
     "0 below -1, `x` above 1, and `(x + 1)**2 / 4` between.")
 swish = silu

@@ -59,5 +59,5 @@ def dot_product_attention(
     if mask is not None:
         scores = e.choose(as_tensor(mask, "bool"), scores, hidden)
     if is_causal:
-        scores = e.choose(tri(*scores.shape[-2:], dtype="bool"), scores, hidden)
+        scores = e.choose(tri(query.shape[1], key.shape[1], dtype="bool"), scores, hidden)
     return einsum("bhts,bshd->bthd", softmax(scores), value)

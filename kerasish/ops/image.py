@@ -161,12 +161,11 @@ def _resample(x: Tensor, axis: int, new: Dim, interpolation: str, antialias: boo
     reach, weigh = _FILTERS[interpolation]
     spread = old / new if antialias and old > new else 1
     centres, taps = doubled_centres / (2 * new) - 0.5, math.ceil(reach * spread)
-    ids = [as_tensor(e.floor(centres), "int32") + offset for offset in range(1 - taps, taps + 1)]
-    distances = [abs(each - centres) / spread for each in ids]
-    weights = [e.choose((i >= 0) & (i < old) & (d < reach), weigh(d), 0) for i, d in zip(ids, distances)]
-    total, lines = sum(weights), s.move_axis(x, axis, 0)
-    shares = [as_tensor(weight / total, x.dtype).reshape(new, 1, 1, 1) for weight in weights]
-    parts = [gather(lines, each) * share for each, share in zip(ids, shares)]
+    ids = as_tensor(e.floor(centres), "int32") + (s.positions(shape=(2 * taps, 1)) + (1 - taps))
+    distances = abs(ids - centres) / spread
+    weights = e.choose((ids >= 0) & (ids < old) & (distances < reach), weigh(distances), 0)
+    shares, lines = as_tensor(weights / weights.sum(0), x.dtype), s.move_axis(x, axis, 0)
+    parts = [gather(lines, each) * share[:, None, None, None] for each, share in zip(ids, shares)]
     return s.move_axis(sum(parts[1:], parts[0]), 0, axis)
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kerasish._lacking import lacking_in
 from kerasish._registry import CustomObjectScope, lookup, serialize_keras_object
 from kerasish.losses.classes import (
     BinaryCrossentropy,
@@ -91,3 +92,6 @@ def deserialize(name: Any, custom_objects: Any = None) -> Any:
     """The loss that a name or the result of `serialize` describes."""
     with CustomObjectScope(custom_objects):
         return get(name)
+
+
+__getattr__ = lacking_in(__name__)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from kerasish._engine.core.naming import snake_case
+from kerasish._lacking import lacking_in
 from kerasish._registry import CustomObjectScope, lookup, serialize_keras_object
 from kerasish.losses import SHORT_NAMES
 from kerasish.losses.crossentropy import (
@@ -107,3 +108,6 @@ def deserialize(config: Any, custom_objects: Any = None) -> Any:
     """The metric that a name or the result of `serialize` describes."""
     with CustomObjectScope(custom_objects):
         return get(config)
+
+
+__getattr__ = lacking_in(__name__)

@@ -135,7 +135,7 @@ class AUC(_Curve):
             raise ValueError(f"{self.name}: multi_label needs a column for each label, got shape {scores.shape}.")
         if not self._variables:
             self._make_counts(scores.shape[-1])
-        for expected in (*self.true_positives.shape[1:], *np.shape(self.label_weights)):
+        for expected in (*self.true_positives.shape[1:], *np.asarray(self.label_weights).shape):
             if scores.shape[-1] != expected:
                 raise ValueError(f"{self.name} is set up for {expected} labels, got outputs of shape {scores.shape}.")
         if self.label_weights is not None and not self.multi_label:

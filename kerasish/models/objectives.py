@@ -183,7 +183,6 @@ class _Entry(NamedTuple):
     path: Path
     metric: Metric
     is_weighted: bool
-    prefix: str
     key: str
 
 
@@ -252,14 +251,14 @@ class CompiledMetrics(Metric):
                 prefix = f"{names[path]}_" if len(names) > 1 else ""
                 prefix += "weighted_" * (prefix + metric.name in unweighted)
                 key = _unused(prefix + metric.name, entries)
-                entries[key] = _Entry(path, metric, argument == "weighted_metrics", prefix, key)
+                entries[key] = _Entry(path, metric, argument == "weighted_metrics", key)
         self._outputs, self._entries, self.built = outputs, list(entries.values()), True
 
     def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
         if not self.built:
             self.build(y_true, y_pred)
         batch = _Batch(self._outputs, y_true, sample_weight)
-        for path, metric, is_weighted, _, _ in self._entries:
+        for path, metric, is_weighted, _ in self._entries:
             observe(metric)
             wanted, given, weights = batch.target(path), at(y_pred, path), batch.weight(path) if is_weighted else None
             if not is_builtin(type(metric).update_state) and not tree.is_nested(wanted):
@@ -268,10 +267,9 @@ class CompiledMetrics(Metric):
 
     def result(self) -> dict[str, Any]:
         results: dict[str, Any] = {}
-        for _, metric, _, prefix, key in self._entries:
+        for _, metric, _, key in self._entries:
             value = metric.result()
-            parts = {prefix + name: part for name, part in value.items()} if isinstance(value, dict) else {key: value}
-            for name, part in parts.items():
+            for name, part in (value if isinstance(value, dict) else {key: value}).items():
                 results[_unused(name, results)] = part
         return results
 

@@ -25,7 +25,7 @@ _TRANSLATIONS: dict[str, Any] = {
     "lower": _LOWER,
     "strip_punctuation": _STRIP,
 }
-_SPLITS = {"whitespace": re.compile(r"\S+", re.ASCII).findall, "character": list}
+_SPLITS: dict[str, Any] = {"whitespace": re.compile(r"\S+", re.ASCII).findall, "character": list}
 
 
 class TextVectorization(NoPathInConfig):
@@ -99,7 +99,7 @@ class TextVectorization(NoPathInConfig):
         elif callable(self.split):
             documents = [self._lookup_layer._as_tokens(self.split(text)) for text in strings]
         else:
-            documents = list(map(_SPLITS[self.split], strings))  # type: ignore[arg-type]
+            documents = list(map(_SPLITS[self.split], strings))
         if self.ngrams is None:
             return documents
         return [
@@ -118,7 +118,8 @@ class TextVectorization(NoPathInConfig):
     def _vectorize(self, texts: np.ndarray) -> np.ndarray:
         lookup, length = self._lookup_layer, self.output_sequence_length
         rows = [lookup._index_all(tokens[:length]) for tokens in self._documents(texts)]
-        ids = np.full((len(rows), length or max(map(len, rows), default=0)), -(self.output_mode != "int"), np.int64)
+        padding = 0 if self.output_mode == "int" else -1
+        ids: np.ndarray = np.full((len(rows), length or max(map(len, rows), default=0)), padding, np.int64)
         for padded, row in zip(ids, rows, strict=True):
             padded[: len(row)] = row
         if self.split is None and self.ngrams is None and length is None:

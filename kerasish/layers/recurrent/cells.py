@@ -45,6 +45,7 @@ class GatedCell(Layer):
     state_size: Any
     activation: Any
     recurrent_activation: Any
+    bias: Any
     bias_initializer: Any
     use_bias: bool
     dropout: float

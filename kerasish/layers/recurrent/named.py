@@ -17,7 +17,7 @@ class RNNWithOwnCell(RNN):
 
     rank = 0  # The number of spatial axes in a step.
     _cell_class: ClassVar[type[GatedCell]]
-    _not_in_config: tuple[str, ...] = ("autocast", "use_cudnn")
+    _not_in_config = ("autocast", "use_cudnn")
 
     def __init_subclass__(cls, cell: type[GatedCell] | None = None, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -83,7 +83,7 @@ class RNN(Layer):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        self.cell = StackedRNNCells(cell) if isinstance(cell, list | tuple) else _checked_cell(self, cell)
+        self.cell: Any = StackedRNNCells(cell) if isinstance(cell, list | tuple) else _checked_cell(self, cell)
         self.return_sequences, self.return_state, self.go_backwards = return_sequences, return_state, go_backwards
         self.stateful, self.unroll, self.zero_output_for_mask = stateful, unroll, zero_output_for_mask
         self.state_size = _as_list(self.cell.state_size)

@@ -1,5 +1,6 @@
 """Layers that run another layer along time: in both directions, or on each step alone."""
 
+from functools import partial
 from typing import Any
 
 from kerasish import ops, tree
@@ -100,7 +101,8 @@ class Bidirectional(Layer):
                 )
             half = len(initial_state) // 2
             starts = [initial_state[:half], initial_state[half:]]  # type: ignore[list-item]
-        outputs, states = [], []
+        outputs: list[Any] = []
+        states: list[Any] = []
         for layer, start in zip((self.forward_layer, self.backward_layer), starts, strict=True):
             result = layer(sequences, initial_state=start, mask=mask, training=training)
             output, *last = result if self.return_state else [result]
@@ -176,14 +178,15 @@ class TimeDistributed(Wrapper):
             outputs = self.layer(x, training=training, **masks)
             return tree.map_structure(lambda y: ops.reshape(y, (*shape[:2], *y.shape[1:])), outputs)
         outputs, losses = ops.map(
-            lambda step: self._one_step(*step, training), tree.map_structure(lambda x: ops.swapaxes(x, 0, 1), steps)
+            partial(self._one_step, training), tree.map_structure(lambda x: ops.swapaxes(x, 0, 1), steps)
         )
         for loss in losses:
             self.add_loss(ops.sum(loss))
         return tree.map_structure(lambda y: ops.swapaxes(y, 0, 1), outputs)
 
-    def _one_step(self, x: Any, masks: dict[str, Any], training: Any) -> tuple[Any, list[Any]]:
+    def _one_step(self, training: Any, step: Any) -> tuple[Any, list[Any]]:
         """The outputs, and the losses that were added, which can leave a loop only as its outputs."""
+        x, masks = step
         before = {layer: layer._losses for layer in self.layer._family()}
         outputs, added = self.layer(x, training=training, **masks), []
         for layer in self.layer._family():

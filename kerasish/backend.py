@@ -3,6 +3,7 @@
 import gc
 
 from kerasish._engine.core import naming
+from kerasish._lacking import lacking_in
 from kerasish.config import backend, epsilon, floatx, image_data_format, set_epsilon, set_floatx, set_image_data_format
 
 __all__ = [
@@ -22,3 +23,6 @@ def clear_session(free_memory: bool = True) -> None:
     naming.reset_names()
     if free_memory:
         gc.collect()
+
+
+__getattr__ = lacking_in(__name__)

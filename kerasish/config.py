@@ -1,5 +1,7 @@
 """Process-wide settings: the default float type, the fuzz factor and the image layout."""
 
+from kerasish._lacking import lacking_in
+
 __all__ = [
     "backend",
     "epsilon",
@@ -62,3 +64,6 @@ def standardize_data_format(data_format: str | None) -> str:
     if str(data_format).lower() not in ("channels_last", "channels_first"):
         raise ValueError(f"data_format must be 'channels_last' or 'channels_first', got {data_format!r}.")
     return data_format.lower()
+
+
+__getattr__ = lacking_in(__name__)

@@ -6,6 +6,7 @@ from typing import Any
 from kerasish import config, ops
 from kerasish._config_capture import Configurable
 from kerasish._engine.core.observed import observe
+from kerasish._lacking import lacking_in
 from kerasish._registry import CustomObjectScope, lookup, serialize_keras_object
 
 __all__ = [
@@ -92,3 +93,6 @@ def deserialize(config: Any, custom_objects: Any = None) -> Any:
     """The constraint that `serialize` described."""
     with CustomObjectScope(custom_objects):
         return get(config)
+
+
+__getattr__ = lacking_in(__name__)

@@ -13,6 +13,7 @@ from kerasish._engine.core import context, dtypes
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.tensor import Tensor
 from kerasish._engine.primitives.shape import full
+from kerasish._lacking import lacking_in
 from kerasish._registry import CustomObjectScope, lookup, serialize_keras_object
 
 __all__ = [
@@ -290,3 +291,6 @@ def deserialize(config: Any, custom_objects: Any = None) -> Any:
     """The initializer that `serialize` described."""
     with CustomObjectScope(custom_objects):
         return get(config)
+
+
+__getattr__ = lacking_in(__name__)

@@ -24,6 +24,7 @@ from kerasish._engine.primitives import elementwise as e
 from kerasish._engine.primitives.index import gather, host_call
 from kerasish._engine.primitives.reduce import argmax, argsort
 from kerasish._engine.primitives.shape import broadcast_to, insert_axis, move_axis, positions, row
+from kerasish._lacking import lacking_in
 from kerasish._symbolic import op
 
 __all__ = [
@@ -275,3 +276,6 @@ def beta(shape: Any, alpha: Any, beta: Any, dtype: Any = None, seed: Any = None)
 def binomial(shape: Any, counts: Any, probabilities: Any, dtype: Any = None, seed: Any = None) -> Any:
     """How many of `counts` trials succeed, each with the given probability. Floats, unless `dtype` says otherwise."""
     return on_host(lambda rng, n, p: rng.binomial(n.astype(np.int64), p), shape, dtype, seed, counts, probabilities)
+
+
+__getattr__ = lacking_in(__name__)

@@ -8,6 +8,7 @@ from kerasish import ops
 from kerasish._config_capture import Configurable
 from kerasish._engine.core.errors import warn
 from kerasish._engine.core.observed import observe
+from kerasish._lacking import lacking_in
 from kerasish._registry import CustomObjectScope, lookup, serialize_keras_object
 
 __all__ = [
@@ -103,3 +104,6 @@ def deserialize(config: Any, custom_objects: Any = None) -> Any:
     """The regularizer that `serialize` described."""
     with CustomObjectScope(custom_objects):
         return get(config)
+
+
+__getattr__ = lacking_in(__name__)

@@ -7,6 +7,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Any
 
+from kerasish._lacking import lacking_in
+
 __all__ = ["flatten", "is_nested", "map_structure", "pack_sequence_as"]
 
 _NESTED = (list, tuple, dict)
@@ -95,3 +97,6 @@ def map_structure(func: Callable[..., Any], *structures: Any, none_is_leaf: bool
         return None
 
     return _fill(first, map(apply, *map(flatten, structures)))
+
+
+__getattr__ = lacking_in(__name__)

@@ -9,6 +9,7 @@ import numpy as np
 
 from kerasish import losses, models, ops
 from kerasish._extras import require
+from kerasish._lacking import lacking_in
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -172,3 +173,6 @@ class SKLearnRegressor(RegressorMixin, _Estimator):
         """The predictions: `(rows,)` for one target, and `(rows, targets)` for several."""
         outputs = self._outputs(X).astype(np.float64)
         return outputs[:, 0] if outputs.shape[1:] == (1,) else outputs
+
+
+__getattr__ = lacking_in(__name__)

@@ -1,5 +1,6 @@
 """Callbacks: code that runs at set points of `fit`, `evaluate` and `predict`."""
 
+from kerasish._lacking import lacking_in
 from kerasish.callbacks.callback import Callback, LambdaCallback
 from kerasish.callbacks.callback_list import CallbackList
 from kerasish.callbacks.checkpoints import BackupAndRestore, ModelCheckpoint
@@ -25,3 +26,5 @@ __all__ = [
     "TensorBoard",
     "TerminateOnNaN",
 ]
+
+__getattr__ = lacking_in(__name__)

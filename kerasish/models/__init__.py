@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kerasish._lacking import lacking_in
 from kerasish.models.model import Functional as Functional
 from kerasish.models.model import Model
 from kerasish.models.sequential import Sequential
@@ -18,4 +19,4 @@ def __getattr__(name: str) -> Any:
         from kerasish import saving
 
         return getattr(saving, name)
-    raise AttributeError(f"kerasish.models has no {name!r}.")
+    return lacking_in(__name__)(name)

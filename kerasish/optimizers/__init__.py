@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kerasish._lacking import lacking_in
 from kerasish._registry import CustomObjectScope, lookup, serialize_keras_object
 from kerasish.optimizers import schedules
 from kerasish.optimizers.adam import Adam, Adamax, AdamW, Lamb, Lion, Nadam
@@ -45,3 +46,6 @@ def deserialize(config: Any, custom_objects: Any = None) -> Any:
     """The optimizer that `serialize` described."""
     with CustomObjectScope(custom_objects):
         return get(config)
+
+
+__getattr__ = lacking_in(__name__)

@@ -8,6 +8,7 @@ from typing import Any
 from kerasish import config, ops
 from kerasish._config_capture import Configurable
 from kerasish._engine.core.errors import warn
+from kerasish._lacking import lacking_in
 from kerasish._registry import CustomObjectScope, lookup, serialize_keras_object
 
 __all__ = [
@@ -194,3 +195,6 @@ def deserialize(config: Any, custom_objects: Any = None) -> Any:
     """The schedule that `serialize` described."""
     with CustomObjectScope(custom_objects):
         return lookup("optimizers.schedules", config)
+
+
+__getattr__ = lacking_in(__name__)

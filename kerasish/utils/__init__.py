@@ -1,6 +1,7 @@
 """Helpers for data, images, downloads, plots and progress."""
 
 from kerasish._engine.core.dtypes import standardize_dtype
+from kerasish._lacking import lacking_in
 from kerasish._progress import (
     Progbar,
     disable_interactive_logging,
@@ -65,3 +66,5 @@ __all__ = [
     "to_categorical",
     "unpack_x_y_sample_weight",
 ]
+
+__getattr__ = lacking_in(__name__)

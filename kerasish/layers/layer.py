@@ -329,7 +329,13 @@ class Layer(Stateful):
         if type(self).build is not Layer.build and self._builds_by_itself():
             self.build(*args, **{n: s for n, s in kwargs.items() if n in signature_of(type(self).build).names})
         if not all(layer.built or type(layer).build is Layer.build for layer in self._family()):
-            Layer.compute_output_shape(self, *args, **kwargs)
+            try:
+                Layer.compute_output_shape(self, *args, **kwargs)
+            except Exception:
+                # Shapes do not tell masks, dtypes or plain arguments. The call by the model around this layer has
+                # them, and builds the rest; a model that stands alone gets no such second chance.
+                if hasattr(self, "fit") and not self._takes_masks():
+                    raise
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_losses": []}

@@ -182,6 +182,8 @@ def _described(obj: Any) -> dict[str, Any]:
     for part in ("build_config", "compile_config"):
         if hasattr(obj, f"get_{part}") and (config := getattr(obj, f"get_{part}")()) is not None:
             saved[part] = serialize_keras_object(config)
+    if "shapes_dict" in saved.get("build_config", ()) and is_builtin(kind) and not getattr(obj, "weights", True):
+        del saved["build_config"]  # There is nothing to build, and Keras's own layer may not take several shapes.
     if hasattr(obj, "_calls") and (numbers := _written.get()) is not None:
         saved["shared_object_id"] = numbers.setdefault(obj, len(numbers) + 1)
     return saved
@@ -267,7 +269,13 @@ def sharing_layers() -> Iterator[list[Any]]:
 def _is_same_layer(one: dict[str, Any], other: dict[str, Any]) -> bool:
     ids = {one.get("shared_object_id"), other.get("shared_object_id")} - {None}
     # Keras leaves the id off a shared layer inside a nested model, so one id and equal configs must do.
-    return len(ids) == 1 and all(one[key] == other[key] for key in ("class_name", "config"))
+    return len(ids) == 1 and all(_without_ids(one[key]) == _without_ids(other[key]) for key in ("class_name", "config"))
+
+
+def _without_ids(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_ids(item) for key, item in value.items() if key != "shared_object_id"}
+    return [_without_ids(item) for item in value] if isinstance(value, list | tuple) else value
 
 
 def deserialize_keras_object(config: Any, custom_objects: Any = None, safe_mode: bool = True, **kwargs: Any) -> Any:
@@ -306,7 +314,7 @@ def deserialize_keras_object(config: Any, custom_objects: Any = None, safe_mode:
 
 
 def copy_by_config(thing: Any) -> Any:
-    """A fresh object with the same config. The user's classes and functions in it, even lambdas, need no registering."""
+    """A fresh object with the same config. The user's classes and functions in it need no registering."""
     live: dict[str, Any] = {}
     token = _live.set(live)
     try:

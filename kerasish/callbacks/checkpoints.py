@@ -189,6 +189,10 @@ class BackupAndRestore(Callback):
                     os.remove(path)
             with contextlib.suppress(OSError):  # Anything else in the folder stays.
                 os.rmdir(self.backup_dir)
+        elif (backup := self._read()) is not None and backup["notes"]["stopped"]:
+            self._store(
+                {**backup, "notes": {**backup["notes"], "stopped": False}}
+            )  # The stop is done: the next run goes on.
 
     def _variables(self) -> list[Variable]:
         """All that a step may change. Attributes hold the optimizers, and the states of stateful layers."""
@@ -227,13 +231,16 @@ class BackupAndRestore(Callback):
             "stopped": bool(self.model.stop_training) and not steps,
             "callbacks": progress,
         }
+        self._store({**arrays, "notes": notes})
+
+    def _store(self, backup: dict[str, Any]) -> None:
         os.makedirs(self.backup_dir, exist_ok=True)
         latest, previous = self._paths
         if self.double_checkpoint and os.path.exists(latest):
             with atomic_write(previous) as temporary:
                 shutil.copyfile(latest, temporary)
         with atomic_write(latest) as temporary:
-            np.savez(temporary, notes=json.dumps(notes), **arrays)  # type: ignore[arg-type]
+            np.savez(temporary, **{**backup, "notes": json.dumps(backup["notes"])})
 
     def _read(self) -> dict[str, Any] | None:
         paths = [path for path in self._paths if os.path.exists(path)]

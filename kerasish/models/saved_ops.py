@@ -74,6 +74,8 @@ def describe(call: Call) -> tuple[dict[str, Any], list[Any], dict[str, Any]]:
         home = next((module for module, names in _MODULES.items() if name in names.split()), "numpy")
         module, args, kwargs = f"keras.src.ops.{'image' if family == 'ops.image' else home}", [], {}
         bound = inspect.signature(function).bind(*call.args, **call.kwargs)
+        if name == "get_item":
+            bound.arguments["key"] = _without_ellipsis(*bound.args)
         given = set(bound.arguments)
         bound.apply_defaults()
         for key, value in bound.arguments.items():
@@ -91,6 +93,14 @@ def describe(call: Call) -> tuple[dict[str, Any], list[Any], dict[str, Any]]:
     kind_name = class_name_of(name)
     saved = {"module": module, "class_name": kind_name, "config": config, "registered_name": kind_name}
     return saved, args, kwargs
+
+
+def _without_ellipsis(x: Any, key: Any) -> Any:
+    """Keras cannot read `...` from an HDF5 file."""
+    if not isinstance(key, tuple) or not all(part is None or part is ... or type(part) in (int, slice) for part in key):
+        return key
+    rest = [slice(None)] * (x.ndim - sum(part is not None and part is not ... for part in key))
+    return tuple(each for part in key for each in (rest if part is ... else [part]))
 
 
 def is_op(saved: dict[str, Any]) -> bool:

@@ -1,5 +1,6 @@
 """Models and weights to files and back: Keras 3's formats, and those of Keras 2."""
 
+from kerasish._lacking import lacking_in
 from kerasish._registry import (
     CustomObjectScope,
     custom_object_scope,
@@ -14,7 +15,20 @@ from kerasish.saving.loading import load_model, load_weights, model_from_json
 from kerasish.saving.writing import model_to_json, save_model, save_weights
 
 __all__ = [
-    *("CustomObjectScope", "custom_object_scope", "deserialize_keras_object", "get_custom_objects"),
-    *("get_registered_name", "get_registered_object", "load_model", "load_weights", "model_from_json"),
-    *("model_to_json", "register_keras_serializable", "save_model", "save_weights", "serialize_keras_object"),
+    "CustomObjectScope",
+    "custom_object_scope",
+    "deserialize_keras_object",
+    "get_custom_objects",
+    "get_registered_name",
+    "get_registered_object",
+    "load_model",
+    "load_weights",
+    "model_from_json",
+    "model_to_json",
+    "register_keras_serializable",
+    "save_model",
+    "save_weights",
+    "serialize_keras_object",
 ]
+
+__getattr__ = lacking_in(__name__)

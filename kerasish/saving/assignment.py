@@ -83,5 +83,5 @@ class Assignment:
             more = f"\n  and {len(self.problems) - 5} more" if len(self.problems) > 5 else ""
             raise ValueError(
                 "The weights do not fit the model, so none was loaded:\n  " + "\n  ".join(self.problems[:5]) + more
-                + "\nMake the model as it was when saved, or pass skip_mismatch=True to load_weights for those that fit."
+                + "\nMake the model as it was when saved, or pass skip_mismatch=True to load_weights."
             )  # fmt: skip

@@ -78,8 +78,8 @@ def weights_within(elements: int | None) -> Iterator[None]:
 
     As the file is about to replace them, our own layers' weights also start at zero and not at random.
     """
-    # A little over, so that a small mismatch gets the better message of the weights' own check.
-    left = MAX_WEIGHT_ELEMENTS if elements is None else elements + 2**20
+    # With room for layers that a constructor makes and drops. A small mismatch gets a better message later.
+    left = MAX_WEIGHT_ELEMENTS if elements is None else 2 * elements + 2**24
 
     def guard(layer: Any, initializer: Any, shape: Any) -> Any:
         nonlocal left

@@ -85,7 +85,7 @@ class _Source:
             return saved, saved.get("compile_config")
         if (saved := self._attribute("model_config")) is None:
             raise ValueError(
-                "It holds weights but no model. Make the model, in code or with model_from_json, and call its load_weights."
+                "It holds weights but no model. Make the model, in code or with model_from_json, and use load_weights."
             )
         return saved, self._attribute("training_config")
 

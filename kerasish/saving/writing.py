@@ -8,6 +8,7 @@ import json
 import os
 import re
 import secrets
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -129,7 +130,7 @@ def save_weights(
 
 
 def _write_shards(index: Path, model: Any, limit: float) -> None:
-    """The shards get names of their own, so that the old ones are whole until the new index replaces theirs."""
+    """Keras needs the usual names. If those are in use, the index first moves to a whole copy under other names."""
     arrays, groups = weights.collect(model)
     shards: list[dict[str, Any]] = [{}]
     room = limit
@@ -142,13 +143,16 @@ def _write_shards(index: Path, model: Any, limit: float) -> None:
     stem = index.name.removesuffix(".weights.json")
     pattern = re.compile(rf"{re.escape(stem)}_\d{{5}}(-[0-9a-f]{{8}})?\.weights\.h5")
     old = [path for path in index.parent.glob("*.weights.h5") if pattern.fullmatch(path.name)]
-    mark, places = f"-{secrets.token_hex(4)}" if old else "", {}  # type: ignore[var-annotated]
-    for number, shard in enumerate(shards):
-        name, paths = f"{stem}_{number:05}{mark}.weights.h5", dict.fromkeys(key.rpartition("/")[0] for key in shard)
-        _write(index.parent / name, hdf5.image(shard, {path: groups.get(path, {}) for path in paths}))
-        for path in paths:
-            places.setdefault(f"/{path}", []).append(name)
     total = sum(np.asarray(array).nbytes for array in arrays.values())
-    _write(index, json.dumps({"metadata": {"total_size": total}, "weight_map": places}, indent=2).encode())
-    for path in old:
-        path.unlink(missing_ok=True)
+    written: list[Path] = []
+    for mark in [f"-{secrets.token_hex(4)}", ""] if old else [""]:
+        old, written, places = old + written, [], defaultdict(list)
+        for number, shard in enumerate(shards):
+            written.append(index.with_name(f"{stem}_{number:05}{mark}.weights.h5"))
+            paths = dict.fromkeys(key.rpartition("/")[0] for key in shard)
+            _write(written[-1], hdf5.image(shard, {path: groups.get(path, {}) for path in paths}))
+            for path in paths:
+                places[f"/{path}"].append(written[-1].name)
+        _write(index, json.dumps({"metadata": {"total_size": total}, "weight_map": places}, indent=2).encode())
+    for stale in set(old) - set(written):
+        stale.unlink(missing_ok=True)

@@ -1,5 +1,8 @@
 """Writes the `keras2_*` files in `files/`, with what Keras 2 predicts and learns. It needs TensorFlow and tf-keras."""
 
+import contextlib
+import inspect
+import json
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +10,7 @@ import tensorflow as tf
 import tf_keras as keras
 from tf_keras import layers
 from tf_keras.src.layers.rnn import cudnn_gru, cudnn_lstm
+from tf_keras.src.saving.legacy.saved_model import json_utils
 
 FOLDER = Path(__file__).parent / "files"
 
@@ -95,6 +99,30 @@ def cudnn():
     np.savez_compressed(FOLDER / "keras2_cudnn_expected.npz", **expected)
 
 
+def configs():
+    """The config of every layer, loss, metric and optimizer, with a plain value for each required argument."""
+    values = {"rate": 0.1, "stddev": 0.1, "factor": 0.1, "height_factor": 0.1, "width_factor": 0.1, "scale": 2.0}
+    values |= {"target_shape": (2,), "dims": (1,), "activation": "relu", "equation": "ab,bc->ac", "value_range": (0, 1)}
+    values |= {"layer": layers.LSTM(2), "cell": layers.GRUCell(2), "cells": [layers.LSTMCell(2)], "axes": 1}
+    values |= {"num_tokens": 3, "num_bins": 3, "target_class_ids": [0], "fn": keras.metrics.mean_squared_error}
+    values |= dict.fromkeys(("recall", "precision", "specificity", "sensitivity"), 0.5)
+    found = {}
+    for family in ("layers", "losses", "metrics", "optimizers", "initializers", "regularizers", "constraints"):
+        for name, kind in vars(getattr(keras, family)).items():
+            if inspect.isclass(kind) and kind.__name__ == name and name not in ("Lambda", "InputLayer"):
+                parameters = inspect.signature(kind).parameters.values()
+                wanted = [
+                    p.name
+                    for p in parameters
+                    if p.kind is p.POSITIONAL_OR_KEYWORD
+                    and (p.default is p.empty or p.name.startswith("num_") and p.name in values)
+                ]
+                with contextlib.suppress(Exception):  # Abstract classes.
+                    config = kind(**{key: values.get(key, 2) for key in wanted}).get_config()
+                    found[f"{family}.{name}"] = json.loads(json.dumps(config, default=json_utils.get_json_type))
+    (FOLDER / "keras2_configs.json").write_text(json.dumps(found))
+
+
 def main():
     keras.utils.set_random_seed(0)
     random, expected = np.random.default_rng(0), {}
@@ -117,3 +145,4 @@ def main():
 if __name__ == "__main__":
     main()
     cudnn()
+    configs()

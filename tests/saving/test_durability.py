@@ -68,6 +68,13 @@ def fit(model, *hooks, epochs=3):
     return model.fit(np.ones((8, 3)), np.ones((8, 1)), batch_size=4, epochs=epochs, callbacks=list(hooks), verbose=0)
 
 
+def test_a_kept_backup_goes_on_after_a_deliberate_stop(tmp_path):
+    model, backup = small(), callbacks.BackupAndRestore(tmp_path, delete_checkpoint=False)
+    stop = callbacks.LambdaCallback(on_epoch_end=lambda *_: setattr(model, "stop_training", True))
+    assert fit(model, stop, backup).epoch == [0]
+    assert fit(model, backup).epoch == [1, 2]
+
+
 def test_backup_of_another_model_is_refused(tmp_path):
     interrupted(tmp_path, "epoch", 6)
     with pytest.raises(ValueError, match="of another model"):

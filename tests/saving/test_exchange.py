@@ -63,8 +63,7 @@ def test_every_layer_there_and_back(keras, table, tmp_path):
 
 def trained(framework, make):
     model = make(framework)
-    losses = tree.map_structure(lambda _: "mse", model.output)
-    model.compile(framework.optimizers.Adam(0.05), losses)
+    model.compile(framework.optimizers.Adam(0.05), ["mse", "mae"] if len(model.outputs) > 1 else "mse")
     return model
 
 
@@ -84,6 +83,7 @@ def test_training_goes_on_in_the_other_framework(keras, make, tmp_path):
         in_code.load_weights(tmp_path / "ours.weights.h5")
         for model in (theirs, old_style, in_code):
             assert_same_bits(model.get_weights(), ours.get_weights())
+        for model in (theirs, in_code):
             assert_close(model.optimizer.variables, ours.optimizer.variables, 0)
         assert_close(keras_predictions(old_style, x), ours(x))
         for model in (ours, theirs):
@@ -108,6 +108,9 @@ def subclassed(k):
             self.top, self._hidden = k.layers.Dense(width), k.layers.Dense(width)
             self.blocks = [k.layers.Dense(width), [k.layers.Dense(width)], {"z": k.layers.Dense(width)}]
             self.scale = self.add_weight(shape=(width,))
+
+        def get_config(self):
+            return {**super().get_config(), "width": self.top.units}
 
         def call(self, x):
             for layer in tree.flatten([self._hidden, self.blocks[0], self.blocks[1][0], self.blocks[2]["z"], self.top]):

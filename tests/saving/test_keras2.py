@@ -12,6 +12,7 @@ import pytest
 import kerasish
 from kerasish import layers
 from kerasish.models import load_model, model_from_json
+from kerasish.saving.legacy import configs, training
 
 FILES = Path(__file__).parent / "files"
 EXPECTED = dict(np.load(FILES / "keras2_expected.npz"))
@@ -207,3 +208,22 @@ def test_saved_model_folder_is_refused(tmp_path):
     (tmp_path / "saved_model.pb").touch()
     with pytest.raises(ValueError, match=r"SavedModel.*tf-keras"):
         load_model(tmp_path)
+
+
+def test_every_config_of_keras_2_is_understood():
+    failures, count = {}, 0
+    for key, config in json.loads((FILES / "keras2_configs.json").read_text()).items():
+        family, name = key.split(".")
+        if name not in getattr(kerasish, family).__all__:
+            continue
+        saved, count = {"class_name": name, "config": config}, count + 1
+        if argument := {"losses": "loss", "metrics": "metrics", "optimizers": "optimizer"}.get(family):
+            saved = training.upgrade({argument: saved}, (2, 15))[argument]
+        else:
+            saved = configs.upgrade({**saved, "module": f"keras.{family}"}, (2, 15))
+        try:
+            assert isinstance(kerasish.saving.deserialize_keras_object(saved), getattr(getattr(kerasish, family), name))
+        except (ValueError, TypeError) as error:
+            failures[key] = str(error)
+    assert not failures, "\n".join(map(str, failures.items()))
+    assert count > 150

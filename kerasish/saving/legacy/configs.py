@@ -19,7 +19,9 @@ _ANY = object()
 _GONE: dict[str, Any] = {
     **dict.fromkeys(("implementation", "input_length", "fused", "query_shape", "key_shape", "value_shape"), _ANY),
     **dict.fromkeys(("renorm_momentum", "renorm_clipping", "has_input_vocabulary"), _ANY),
-    **dict.fromkeys(("time_major", "renorm", "softmax_robust_masking", "causal", "force_generator"), False),
+    **dict.fromkeys(
+        ("time_major", "renorm", "softmax_robust_masking", "robust_masking", "causal", "force_generator"), False
+    ),
     **dict.fromkeys(("virtual_batch_size", "adjustment", "rng_type", "enable_caching_device"), False),
 }
 _KERNEL_SETTINGS = ("kernel_initializer", "kernel_regularizer", "kernel_constraint")
@@ -34,7 +36,7 @@ _VOCABULARIES = ("TextVectorization", "StringLookup", "IntegerLookup")
 
 @keep_name
 def keras2_hard_sigmoid(x: Any) -> Any:
-    """`clip(0.2 * x + 0.5, 0, 1)`. Keras 3's has the slope 1/6, so this one is saved under a name that Keras refuses."""
+    """`clip(0.2 * x + 0.5, 0, 1)`. Keras 3's has the slope 1/6, so this one has a name that Keras refuses."""
     return ops.minimum(ops.maximum(x * 0.2 + 0.5, 0.0), 1.0)
 
 

@@ -50,7 +50,7 @@ def compare(workload, pythons, rounds):
     return found
 
 
-def report(workload, found):
+def report(workload, found, limit):
     medians = {
         name: {key: statistics.median(r[key] for r in runs[1:]) for key in runs[0]} for name, runs in found.items()
     }
@@ -67,7 +67,8 @@ def report(workload, found):
     ours = medians.pop("kerasish")
     best = [min((peer[key] for peer in medians.values() if key in peer), default=None) for key in COLUMNS]
     cells = [f"{seconds / ours[key]:.2f}x" if seconds else "" for key, seconds in zip(COLUMNS, best)]
-    print(f"{'speed-up':<14}" + "".join(f"{cell:>15}" for cell in cells), flush=True)
+    print(f"{'speed-up':<14}" + "".join(f"{cell:>15}" for cell in cells), end="")
+    print(f"   at {ours['flops'] / ours['train'] / 1e9 / limit:.0%} of the limit", flush=True)
 
 
 def main():
@@ -81,7 +82,7 @@ def main():
     print(f"The machine's limit, a 2048^3 product in NumPy's BLAS: {limit:.0f} GFLOP/s")
     pythons = {"kerasish": sys.executable, **dict.fromkeys(options.peers, options.peers_python)}
     for workload in options.workloads:
-        report(workload, compare(workload, pythons, options.rounds))
+        report(workload, compare(workload, pythons, options.rounds), limit)
 
 
 if __name__ == "__main__":

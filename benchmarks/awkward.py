@@ -1,4 +1,4 @@
-"""Models that nobody tuned for: sizes drawn from a seed, unusual layers, and every optimizer. Only Keras is their peer."""
+"""Awkward models: sizes drawn from a seed, unusual layers, and the other optimizers. Only Keras is their peer."""
 
 import numpy as np
 

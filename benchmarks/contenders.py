@@ -114,8 +114,14 @@ def main(name, workload_name):
     workload = (WORKLOADS | AWKWARD)[workload_name]
     x, y = workload.data(workload.batch * workload.steps)
     contender = CONTENDERS[name](name, workload, x, y)
+    fixed = {"parameters": int(contender.parameters)}
+    if name == "kerasish":
+        from kerasish import profile
+
+        steps = profile(contender.model, x[: workload.batch], y[: workload.batch], repeats=1).steps
+        fixed["flops"] = sum(step.flops for step in steps)
     for _ in sys.stdin:
-        found = {"parameters": int(contender.parameters)}
+        found = dict(fixed)
         if contender.epoch:
             started = time.perf_counter()
             found["loss"] = contender.epoch()

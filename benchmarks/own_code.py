@@ -1,4 +1,4 @@
-"""What a user's own cell and training loop cost beside the built-in ones, and how long sequences and deep chains grow."""
+"""A user's own cell and loop beside the built-in ones, and the growth with a sequence's length and a chain's depth."""
 
 import statistics
 import time
@@ -119,9 +119,7 @@ def main():
         growth(make, 10)
         for size in sizes:
             first, step, peak = growth(make, size)
-            print(
-                f"{make.__name__}({size}): first step {first:.2f} s, then {step * 1000:.1f} ms a step, {peak / 1e6:.0f} MB"
-            )
+            print(f"{make.__name__}({size}): first step {first:.2f} s, then {step * 1e3:.1f} ms, {peak / 1e6:.0f} MB")
 
 
 if __name__ == "__main__":

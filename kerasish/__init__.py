@@ -16,7 +16,7 @@ __version__ = "0.1.0"
 
 # Imported when first used, so that a script pays only for what it needs.
 _MODULES = (
-    *("activations", "backend", "callbacks", "constraints", "datasets", "distribution", "initializers", "layers"),
+    *("activations", "backend", "callbacks", "constraints", "datasets", "initializers", "layers"),
     *("losses", "metrics", "models", "optimizers", "random", "regularizers", "saving", "utils", "wrappers"),
 )
 _MEMBERS = {
@@ -33,12 +33,9 @@ _MEMBERS = {
     "profile": "profiling",
 }
 
-__all__ = [
-    *("GradientTape", "IndexedSlices", "KerasTensor", "KerasishWarning", "TensorSpec", "Variable"),
-    *("config", "function", "name_scope", "ops", "tree", "version"),
-    *_MODULES,
-    *_MEMBERS,
-]
+__all__ = ["GradientTape", "IndexedSlices", "KerasTensor", "KerasishWarning", "TensorSpec", "Variable"]
+__all__ += ["config", "function", "name_scope", "ops", "tree", "version"]
+__all__ += [*_MODULES, *_MEMBERS]
 
 
 def version() -> str:

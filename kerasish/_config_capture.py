@@ -48,7 +48,7 @@ class Configurable(Observed):
         is_described = any("get_config" in vars(kind) and not is_builtin(kind) for kind in kinds)
         if not is_builtin(constructor) and constructor is not object and not is_described:
             return self._captured_config()
-        ours = next(kind for kind in kinds if is_builtin(kind))
+        ours: Any = next(kind for kind in kinds if is_builtin(kind))
         names = _parameters(ours.__init__) if ours.__init__ is not object.__init__ else []
         return {name: self._config_value(name) for name in names if name not in self._not_in_config}
 

@@ -36,10 +36,10 @@ class KerasTensor(Operand):
     ) -> None:
         if sparse or ragged:
             raise ValueError(f"{'sparse' if sparse else 'ragged'}=True is not supported. Use dense, padded tensors.")
-        known = [size if size is None or isinstance(size, sizes.Size) else int(size) for size in shape]
-        self._sizes = sizes.with_symbols(
-            tuple(_BATCH if size is None and not n else size for n, size in enumerate(known))
-        )
+        known: list[Any] = [size if size is None or isinstance(size, sizes.Size) else int(size) for size in shape]
+        if known and known[0] is None:
+            known[0] = _BATCH
+        self._sizes = sizes.with_symbols(tuple(known))
         self.shape, self.dtype = sizes.with_nones(self._sizes), dtypes.standardize_dtype(dtype)
         self.sparse = self.ragged = False
         self.record_history, self.name = record_history, name or naming.unique_name("keras_tensor")

@@ -61,8 +61,8 @@ class Epochs:
         wanted = self._steps or (self._seen and not done)
         if wanted:
             warn(
-                f"The data ran out after {done} batches, short of {self._steps or self._seen}. A generator is read only "
-                f"once: make it loop and set {self._name}, lower {self._name}, or use a PyDataset."
+                f"The data ran out after {done} batches, short of {self._steps or self._seen}. A generator is read "
+                f"only once: make it loop and set {self._name}, lower {self._name}, or use a PyDataset."
             )
         elif not done and not self.source.length:
             raise ValueError("The data gave no batches. If it is a generator, it may have been used up already.")

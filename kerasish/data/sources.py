@@ -79,9 +79,7 @@ class Source:
                     and not np.isfinite(array).all()
                 ):
                     self._has_warned = True
-                    warn(
-                        f"{name} holds {self._first_nan(array, name, rows)}{place}. Drop or fill such values: they spread."
-                    )
+                    warn(f"{name} holds {self._first_nan(array, name, rows)}{place}. Drop or fill such values.")
 
     def _first_nan(self, array: np.ndarray, name: str, rows: Any) -> str:
         row, *rest = np.unravel_index(np.isfinite(array).argmin(), array.shape)

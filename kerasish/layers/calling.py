@@ -85,7 +85,8 @@ def with_masks(layer: Any, inputs: Any, mask: Any, outputs: Any, arguments: list
         if mask is not None and not layer._layers and not layer._takes_masks():
             warn(
                 f"{layer._title} does not support masking, so the layers after it will not see which steps are "
-                "padding. If that is meant, drop mask_zero or the Masking layer; in your own layer, set supports_masking."
+                "padding. If that is meant, drop mask_zero or the Masking layer. In a layer of your own, "
+                "set supports_masking."
             )
         masks = [None] * len(leaves)
     else:

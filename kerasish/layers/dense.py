@@ -62,7 +62,7 @@ class Dense(Layer):
 
 
 def add_configured_weight(layer: Layer, name: str, shape: tuple[Any, ...], prefix: str | None = None) -> Any:
-    """A weight with the layer's `<prefix>_initializer`, `_regularizer` and `_constraint`. The prefix is its name by default."""
+    """A weight with the layer's `<prefix>_initializer`, `_regularizer` and `_constraint`; by default `<name>_...`."""
     settings = {
         kind: getattr(layer, f"{prefix or name}_{kind}", None) for kind in ("initializer", "regularizer", "constraint")
     }

@@ -50,7 +50,7 @@ class InputLayer(Layer):
         return {name: getattr(self, name) for name in ("batch_shape", "dtype", "sparse", "ragged", "name", "optional")}
 
 
-def Input(  # noqa: N802
+def Input(
     shape: Any = None,
     batch_size: int | None = None,
     dtype: Any = None,

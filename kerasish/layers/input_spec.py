@@ -30,7 +30,8 @@ class InputSpec:
         optional: bool = False,
     ) -> None:
         self.dtype = None if dtype is None else dtypes.standardize_dtype(dtype)
-        self.shape, self.ndim = (None, ndim) if shape is None else (tuple(shape), len(shape))
+        self.shape: Any = None if shape is None else tuple(shape)
+        self.ndim = ndim if shape is None else len(shape)
         self.max_ndim, self.min_ndim, self.axes = max_ndim, min_ndim, {int(a): n for a, n in (axes or {}).items()}
         self.allow_last_axis_squeeze, self.name, self.optional = allow_last_axis_squeeze, name, optional
 

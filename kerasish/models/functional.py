@@ -136,7 +136,8 @@ def conformed(wanted: KerasTensor, given: Any, mask: Any, owner: str, checks_siz
             "Add a batch axis, as in x[None]." if sizes.may_match(x.shape, wanted._sizes[1:]) else "Reshape the data."
         )
         raise ValueError(
-            f'{owner} expects shape {wanted.shape} for its input "{wanted.name}", but got {sizes.with_nones(original.shape)}. {advice}'
+            f'{owner} expects shape {wanted.shape} for its input "{wanted.name}", '
+            f"but got {sizes.with_nones(original.shape)}. {advice}"
         )
     mask = original._keras_mask if mask is None else as_tensor(mask)
     if x._keras_mask is not mask:

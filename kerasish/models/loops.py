@@ -237,8 +237,8 @@ class Loops(Layer):
         self, source: Source, split: float, data: Any, batch_size: int | None
     ) -> tuple[Source, Source | None]:
         if data is not None:
-            parts = unpack_x_y_sample_weight(data) if isinstance(data, list | tuple) else (data, None, None)
-            return source, source_of(*parts, self._ranks(), batch_size or getattr(source, "batch_size", None))
+            x, y, weights = unpack_x_y_sample_weight(data) if isinstance(data, list | tuple) else (data, None, None)
+            return source, source_of(x, y, weights, self._ranks(), batch_size or getattr(source, "batch_size", None))
         if not split:
             return source, None
         if not isinstance(source, Arrays):
@@ -251,8 +251,8 @@ class Loops(Layer):
         ):
             if len(seen | held) * 10 <= source.rows and held - seen:
                 warn(
-                    f"validation_split holds out the last rows, whose classes {sorted(map(int, held - seen))[:10]} never "
-                    "occur in the rest. If the rows are sorted by class, shuffle them before fit."
+                    f"validation_split holds out the last rows, whose classes {sorted(map(int, held - seen))[:10]} "
+                    "never occur in the rest. If the rows are sorted by class, shuffle them before fit."
                 )
         return head, tail
 
@@ -283,7 +283,8 @@ def _joined(*blocks: np.ndarray) -> np.ndarray:
     rows = [block.reshape(math.prod(block.shape[:2]), *block.shape[2:]) for block in blocks]
     if len({part.shape[1:] for part in rows}) > 1:
         raise ValueError(
-            f"The batches' outputs differ in shape ({rows[0].shape[1:]} and others), so they make no one array. Pad the data, or use predict_on_batch."
+            f"The batches' outputs differ in shape ({rows[0].shape[1:]} and others), so they make no one array. "
+            "Pad the data, or use predict_on_batch."
         )
     return rows[0] if len(rows) == 1 else np.concatenate(rows)
 

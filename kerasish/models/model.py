@@ -57,8 +57,9 @@ class Model(Trainer):
             [None] * len(given) if mask is None else functional.match_inputs(self._inputs_structure, mask, self._title)
         )
         values = {
-            x: functional.conformed(x, *pair, self._title) for x, *pair in zip(self.inputs, given, masks, strict=True)
-        }  # type: ignore[call-arg]
+            x: functional.conformed(x, value, own, self._title)
+            for x, value, own in zip(self.inputs, given, masks, strict=True)
+        }
         return functional.replay(self._graph_calls, values, self._outputs_structure)
 
     def build(self, input_shape: Any) -> None:

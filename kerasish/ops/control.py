@@ -135,7 +135,7 @@ def _traced_scan(f: Callable[..., Any], init: Any, xs: Any, sequences: list[Tens
 
 
 @op
-def map(f: Callable[[Any], Any], xs: Any) -> Any:  # noqa: A001
+def map(f: Callable[[Any], Any], xs: Any) -> Any:
     """Apply `f` to each element along the first axis of `xs`, and stack the results."""
     return scan(lambda _, x: (None, f(x)), None, xs)[1]
 

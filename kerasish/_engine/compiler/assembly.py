@@ -114,7 +114,7 @@ class Assembler:
         address = loader.named_kernel(name, names)
         self.call(address, count_of_chunks, [arguments[key] for key in names], name.split(".")[1], flops)
 
-    def host(self, function: Callable[..., None], views: Sequence[View], title: str = "") -> None:
+    def host(self, function: Callable[..., Any], views: Sequence[View], title: str = "") -> None:
         """Stop, and call `function` on the views as NumPy arrays."""
         self.blocks[-1].append(Step(protocol.STOP, values=views, title=title, host=function))
 

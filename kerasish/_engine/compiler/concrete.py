@@ -62,7 +62,7 @@ class Compiled:
         plan = Executable(
             Graph([graph.inputs[n] for n in numbers], checks.nodes, checks.outputs), (), len(numbers)
         ).plan
-        return plan and (plan, numbers)
+        return None if plan is None else (plan, numbers)
 
     @functools.cached_property
     def _callee(self) -> Callee:

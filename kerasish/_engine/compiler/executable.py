@@ -82,8 +82,8 @@ class Executable:
                 start = position + 1
         numbers = [y for y in graph.outputs if y.dtype != "string"]
         found = iter(self._stretch(start, len(graph.nodes), numbers, values, sizes, self._state))
-        results = graph.outputs[: len(graph.outputs) - len(self._state)]
-        return [values.get(y, y.array) if y.dtype == "string" else next(found) for y in results]
+        returned = graph.outputs[: len(graph.outputs) - len(self._state)]
+        return [values.get(y, y.array) if y.dtype == "string" else next(found) for y in returned]
 
     def _stretch(
         self, start: int, end: int, outputs: list[Tensor], values: dict, sizes: dict, state: Sequence[int] = ()

@@ -73,7 +73,7 @@ class _Layout:
         self.skeleton = tree.map_structure(lambda _: None, value)
 
     def key(self) -> Hashable:
-        def identity(leaf: Any) -> Hashable:
+        def identity(leaf: Any) -> Any:
             return (type(leaf), repr(leaf)) if isinstance(leaf, int | float | str | bytes | tuple) else _Same(leaf)
 
         return tree.outline(self.skeleton, exact=True), *[(kind, identity(leaf)) for kind, leaf in self.leaves]

@@ -29,7 +29,7 @@ def _size_reference(size: Any) -> Any:
     return size
 
 
-cast = Primitive(
+cast: Primitive = Primitive(
     "cast",
     _cast_reference,
     lambda x, dtype: Spec(x.shape, dtype),

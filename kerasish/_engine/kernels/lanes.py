@@ -103,7 +103,7 @@ class Lanes:
         self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
     def store_first(self, pointer: Any, count: Any) -> None:
-        """Store `count` lanes, which may be none or all, in halves, quarters and so on: AMD's masked stores are slow."""
+        """Store `count` lanes, maybe none or all, in halves, quarters and so on: AMD's masked stores are slow."""
         builder = self.builder
         with builder.if_else(builder.icmp_signed(">=", count, I64(self.width))) as (whole, part):
             with whole:

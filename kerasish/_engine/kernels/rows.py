@@ -53,8 +53,8 @@ def scatter(
 
 def first_occurrence(chunk: int, count: int, ids: Int32s, first: Int32s, buckets: Int32s, bits: int) -> None:
     """By open addressing in `2 ** bits` buckets, so the cost does not depend on how large ids can be."""
-    for bucket in range(1 << bits):
-        buckets[bucket] = -1
+    for place in range(1 << bits):
+        buckets[place] = -1
     for number in range(count):
         bucket = np.int64((np.uint64(ids[number]) * _GOLDEN) >> np.uint64(64 - bits))
         while buckets[bucket] >= 0 and ids[buckets[bucket]] != ids[number]:

@@ -6,7 +6,7 @@ checks: the planner validates every shape, and kernels every id, before use.
 
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from llvmlite import ir
@@ -17,7 +17,9 @@ from kerasish._engine.kernels.lanes import I64, Lanes, element_type
 from kerasish._engine.kernels.target import LANES
 
 # How kernels annotate their pointers. At run time the annotations are the signature.
-Floats = Int32s = Table = Any
+Floats: TypeAlias = Any
+Int32s: TypeAlias = Any
+Table: TypeAlias = Any
 POINTERS = {"Floats": types.float32, "Int32s": types.int32, "Table": types.int64}
 
 helper: Any = njit(error_model="numpy", forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True)

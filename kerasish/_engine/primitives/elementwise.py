@@ -90,7 +90,8 @@ copysign = _define("copysign", FLOATS, np.copysign, lambda a, b: a.intrinsic("co
 
 negative = _define("negative", NUMBERS, np.negative, lambda x: -x, lambda g, y, x: -g)
 absolute = _define("absolute", NUMBERS, np.abs, abs, lambda g, y, x: g * sign(x))
-sign = _define("sign", NUMBERS, np.sign, lambda x: (x > 0).where(x.like(1), (x < 0).where(x.like(-1), x)), None)
+sign: Primitive = _define("sign", NUMBERS, np.sign,
+    lambda x: (x > 0).where(x.like(1), (x < 0).where(x.like(-1), x)), None)
 floor = _define("floor", FLOATS, np.floor, lambda x: x.intrinsic("floor"), None)
 ceil = _define("ceil", FLOATS, np.ceil, lambda x: x.intrinsic("ceil"), None)
 trunc = _define("trunc", FLOATS, np.trunc, lambda x: x.intrinsic("trunc"), None)
@@ -99,7 +100,7 @@ rint = _define("rint", FLOATS, np.rint, lambda x: x.intrinsic("rint"), None)
 sqrt = _define("sqrt", FLOATS, np.sqrt, lambda x: x.intrinsic("sqrt"), lambda g, y, x: g * 0.5 / y)
 exp = _define("exp", FLOATS, np.exp, lambda x: x.function("exp"), lambda g, y, x: g * y)
 expm1 = _define("expm1", FLOATS, np.expm1, lambda x: x.function("expm1"), lambda g, y, x: g * (y + 1))
-log = _define("log", FLOATS, np.log, lambda x: x.function("log"), lambda g, y, x: g / x)
+log: Primitive = _define("log", FLOATS, np.log, lambda x: x.function("log"), lambda g, y, x: g / x)
 log1p = _define("log1p", FLOATS, np.log1p, lambda x: x.function("log1p"), lambda g, y, x: g / (x + 1))
 tanh = _define("tanh", FLOATS, np.tanh, lambda x: x.function("tanh"), lambda g, y, x: g * (1 - y * y))
 sigmoid = _define("sigmoid", FLOATS, lambda x: 1 / (1 + np.exp(-x)), lambda x: 1 / (1 + (-x).function("exp")),
@@ -109,17 +110,17 @@ erf = _define("erf", FLOATS, _each(math.erf), lambda x: x.function("erf"),
 
 relu = _define("relu", NUMBERS, lambda x: np.maximum(x, 0), lambda x: (x < 0).where(0, x), lambda g, y, x: gate(g, y))
 # `x` where `y` is positive and zero elsewhere. It has a name so that the compiler can move it past pooling.
-gate = _define("gate", FLOATS, lambda x, y: np.where(y > 0, x, 0), lambda x, y: (y > 0).where(x, 0),
+gate: Primitive = _define("gate", FLOATS, lambda x, y: np.where(y > 0, x, 0), lambda x, y: (y > 0).where(x, 0),
     lambda g, out, x, y: gate(g, y), None)
 
 erfc = _from_libm("erfc", "erfc", lambda g, y, x: g * (-2 / math.sqrt(math.pi)) * exp(-x * x),
     reference=_each(math.erfc))
 cbrt = _from_libm("cbrt", "cbrt", lambda g, y, x: g / (3 * y * y))
 sin = _from_libm("sin", "sin", lambda g, y, x: g * cos(x))
-cos = _from_libm("cos", "cos", lambda g, y, x: -g * sin(x))
+cos: Primitive = _from_libm("cos", "cos", lambda g, y, x: -g * sin(x))
 tan = _from_libm("tan", "tan", lambda g, y, x: g * (1 + y * y))
 sinh = _from_libm("sinh", "sinh", lambda g, y, x: g * cosh(x))
-cosh = _from_libm("cosh", "cosh", lambda g, y, x: g * sinh(x))
+cosh: Primitive = _from_libm("cosh", "cosh", lambda g, y, x: g * sinh(x))
 arcsin = _from_libm("arcsin", "asin", lambda g, y, x: g / sqrt(1 - x * x))
 arccos = _from_libm("arccos", "acos", lambda g, y, x: -g / sqrt(1 - x * x))
 arctan = _from_libm("arctan", "atan", lambda g, y, x: g / (1 + x * x))

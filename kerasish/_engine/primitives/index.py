@@ -107,7 +107,7 @@ def _tie_shares(g: Tensor, y: Tensor, table: Tensor, ids: Tensor, rows: Tensor) 
 
 
 scatter_add = _scatter("scatter_add", np.add.at, lambda g, *_: g, lambda g, y, table, ids, rows: gather(g, ids))
-scatter_set = _scatter(
+scatter_set: Primitive = _scatter(
     "scatter_set",
     np.ndarray.__setitem__,
     lambda g, y, table, ids, rows: scatter_set(g, ids, zeros_like(rows)),

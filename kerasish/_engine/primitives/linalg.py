@@ -32,7 +32,7 @@ def _right_gradient(g: Tensor, y: Tensor, a: Tensor, b: Tensor) -> Tensor:
     return matmul(move_axis(a, -1, -2), g)
 
 
-matmul = Primitive(
+matmul: Primitive = Primitive(
     "matmul",
     np.matmul,
     _infer_matmul,

@@ -82,7 +82,7 @@ argmin = _argmax("argmin", lambda x: x.argmin(-1))
 argsort = Primitive(
     "argsort", lambda x: x.argsort(-1, kind="stable"), lambda x: Spec(_rows("argsort", x).shape, "int32"), [None]
 )
-cumsum = Primitive(
+cumsum: Primitive = Primitive(
     "cumsum",
     lambda x: x.cumsum(-1, dtype=x.dtype),
     lambda x: _rows("cumsum", x),

@@ -34,7 +34,7 @@ def _infer_reshape(x: Tensor, shape: Shape) -> Spec:
     return Spec(shape, x.dtype)
 
 
-reshape = Primitive(
+reshape: Primitive = Primitive(
     "reshape",
     lambda x, shape: x.reshape(shape),
     _infer_reshape,
@@ -49,7 +49,7 @@ def _infer_transpose(x: Tensor, axes: tuple[int, ...]) -> Spec:
     return Spec(tuple(x.shape[axis] for axis in axes), x.dtype)
 
 
-transpose = Primitive(
+transpose: Primitive = Primitive(
     "transpose",
     lambda x, axes: x.transpose(axes),
     _infer_transpose,

@@ -113,7 +113,8 @@ class Contraction:
                 packed = assembler.packed[key] = assembler.allocate((count, depth, PANEL), "float32")
                 chunks, per_chunk = assembler.share(count, packed.size * 0.15)
                 assembler.kernel(
-                    "products.pack", chunks, packed=packed, b=self.b, starts=assembler.table(self.b_starts), depth=depth,
-                    columns=columns, depth_step=steps[0], column_step=steps[1], count=count, per_chunk=per_chunk,
+                    "products.pack", chunks, packed=packed, b=self.b, starts=assembler.table(self.b_starts),
+                    depth=depth, columns=columns, depth_step=steps[0], column_step=steps[1],
+                    count=count, per_chunk=per_chunk,
                 )  # fmt: skip
         return assembler.packed[key]

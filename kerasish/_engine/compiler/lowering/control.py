@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from kerasish._engine.compiler.assembly import Assembler, Label, Slot, describe
-from kerasish._engine.compiler.passes.batch_rows import for_rows, is_always_native
 from kerasish._engine.compiler.lowering.frame import NO_KERNEL, Frame, lowers
 from kerasish._engine.compiler.lowering.streams import copy
 from kerasish._engine.compiler.memory import View
+from kerasish._engine.compiler.passes.batch_rows import for_rows, is_always_native
 from kerasish._engine.core.graph import Graph, Node
 from kerasish._engine.primitives import control
 

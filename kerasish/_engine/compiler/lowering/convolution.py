@@ -120,7 +120,7 @@ def _filter_gradient(frame: Frame, node: Node) -> Any:
         part, group, step = np.ix_(np.arange(parts), np.arange(at.groups), np.arange(run))
         unit = np.minimum(part * run + step, units - 1)
         starts = at.first_images[:, None] * at.pixels * filters + np.arange(at.groups) * at.filters
-        fields = {
+        fields: dict[str, Any] = {
             "a_start": at.first_images[unit] * x.strides[0] + group * at.channels,
             "b_number": unit * at.groups + group,
             "c_start": part * w.size + group * at.filters,
@@ -128,10 +128,10 @@ def _filter_gradient(frame: Frame, node: Node) -> Any:
             "accumulate": step > 0,
         }
         rows, depths, layout = at.window_elements(), at.window_starts(), (parts, at.groups, run)
+        fields = {name: np.broadcast_to(field, layout).reshape(-1, run) for name, field in fields.items()}
         Contraction(
             x, rows, depths, g.arranged((len(depths), at.filters), (filters, 1)), starts.ravel(),
-            partial, np.arange(len(rows)) * filters, packable=False,
-            **{name: np.broadcast_to(field, layout).reshape(-1, run) for name, field in fields.items()},
+            partial, np.arange(len(rows)) * filters, packable=False, **fields,
         ).emit(frame.assembler)  # fmt: skip
     if parts > 1:
         reduce_middle(frame.assembler, SUM, partial, (1, parts, math.prod(w.shape)), w)

@@ -70,7 +70,13 @@ def run_steps(
     work = math.prod(shape) * (0.06 * len(streams) + 0.03 * len(steps)) * (1 if vectorise else 6)
     tiles = _tiles(sizes, strides, assembler.chunks_for(work))
     chunks, per_chunk = assembler.share(len(tiles), work)
-    header = [assembler.table(tiles), per_chunk, len(tiles), assembler.table(strides[-2:].T), int(vectorise)]
+    header: list[View | int] = [
+        assembler.table(tiles),
+        per_chunk,
+        len(tiles),
+        assembler.table(strides[-2:].T),
+        int(vectorise),
+    ]
     assembler.call(loader.fused_kernel(recipe, PRIMITIVES), chunks, [*header, *operands, *targets], name)
 
 

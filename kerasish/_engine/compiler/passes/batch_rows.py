@@ -12,7 +12,6 @@ from kerasish._engine.core.tensor import Tensor
 from kerasish._engine.primitives import conv, reduce, shape
 from kerasish._engine.primitives.linalg import matmul
 
-
 _ON_FLOATS = (
     *(matmul, with_epilogue, conv.conv, conv.conv_input_gradient, conv.max_pool, conv.unpool),
     *(reduce.sum_, reduce.max_, reduce.softmax),

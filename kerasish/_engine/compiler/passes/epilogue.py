@@ -32,7 +32,8 @@ def _is_tiled(node: Node) -> bool:
 
 
 def attach_epilogues(graph: Graph) -> Graph:
-    uses, nodes = graph.use_counts(), {}
+    uses = graph.use_counts()
+    nodes: dict[Node, None] = {}
     open_products: dict[Tensor, Node] = {}
     for old in graph.nodes:
         node = inside(old, attach_epilogues)

@@ -33,7 +33,7 @@ def inside(node: Node, change: Callable[[Graph], Graph]) -> Node:
 
 
 def rewrite(graph: Graph, rule: Callable[[Node, list[Node]], Sequence[Tensor] | None]) -> Graph:
-    """Visit the nodes in order. `rule(node, nodes)` emits a replacement and returns its outputs, or `None` to keep it."""
+    """Visit the nodes in order. `rule(node, nodes)` emits a replacement and gives its outputs, or `None` for none."""
     replaced: dict[Tensor, Tensor] = {}
     with rewriting() as nodes:
         for old in graph.nodes:

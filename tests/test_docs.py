@@ -1,0 +1,37 @@
+"""The manual's snippets run, its links lead somewhere, and the reference is up to date."""
+
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(page for page in (ROOT / "docs").glob("*.md") if page.name != "reference.md")]
+SNIPPETS = {page.name: re.findall(r"^```python\n(.*?)^```", page.read_text("utf-8"), re.S | re.M) for page in PAGES}
+
+
+@pytest.mark.parametrize("name", [name for name, snippets in SNIPPETS.items() if snippets])
+def test_snippets_run(name, tmp_path, monkeypatch):
+    """A page's snippets are one script, with its own assertions. Those that need an absent extra are skipped."""
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "snippets"}
+    try:
+        for snippet in SNIPPETS[name]:
+            exec(compile(snippet, name, "exec"), namespace)
+    except ImportError as error:
+        if "kerasish[" not in str(error):
+            raise
+        pytest.skip(str(error))
+    assert len(namespace) > 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_is_current():
+    made = runpy.run_path(str(ROOT / "docs/make_reference.py"))["reference"]()
+    assert made == (ROOT / "docs/reference.md").read_text("utf-8"), "Run: python docs/make_reference.py"

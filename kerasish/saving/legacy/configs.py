@@ -18,11 +18,11 @@ _HONOURS_TRAINING = (3, 15)
 _ANY = object()
 _GONE: dict[str, Any] = {
     **dict.fromkeys(("implementation", "input_length", "fused", "query_shape", "key_shape", "value_shape"), _ANY),
-    **dict.fromkeys(("renorm_momentum", "renorm_clipping", "has_input_vocabulary"), _ANY),
     **dict.fromkeys(
-        ("time_major", "renorm", "softmax_robust_masking", "robust_masking", "causal", "force_generator"), False
+        ("renorm_momentum", "renorm_clipping", "has_input_vocabulary", "rng_type", "force_generator"), _ANY
     ),
-    **dict.fromkeys(("virtual_batch_size", "adjustment", "rng_type", "enable_caching_device"), False),
+    **dict.fromkeys(("time_major", "renorm", "softmax_robust_masking", "robust_masking", "causal"), False),
+    **dict.fromkeys(("virtual_batch_size", "adjustment", "enable_caching_device"), False),
 }
 _KERNEL_SETTINGS = ("kernel_initializer", "kernel_regularizer", "kernel_constraint")
 _RENAMED = {
@@ -198,6 +198,8 @@ def _upgrade_layer(kind: str, config: dict[str, Any]) -> None:
     elif kind.startswith(("Depthwise", "Separable")):
         for key in (*_KERNEL_SETTINGS, "groups"):
             config.pop(key, None)
+    elif kind == "Discretization":
+        config.pop("trainable", None)
     elif kind.endswith("Transpose"):
         config.pop("groups", None)
     elif kind == "BatchNormalization" and isinstance(config.get("axis"), list):

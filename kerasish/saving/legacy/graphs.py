@@ -159,7 +159,7 @@ def _as_op(entry: dict[str, Any]) -> None:
             if min(sizes[:-1], default=0) < 0:
                 raise _unknown(entry, f"{function} with sizes {sizes}")
             given["num_or_size_splits"] = [sum(sizes[:end]) for end in range(1, len(sizes))]
-        for part in dicts_in(given.get("slice_spec")):
+        for part in list(dicts_in(given.get("slice_spec"))):
             if set(part) == {"start", "stop", "step"}:
                 part.update(class_name="__slice__", config={key: part.pop(key) for key in list(part)})
         node["kwargs"] = {**_DEFAULTS.get(name, {}), **{renames.get(key, key): value for key, value in given.items()}}

@@ -11,6 +11,7 @@ import numpy as np
 
 from kerasish import random, tree
 from kerasish._engine.core.errors import warn
+from kerasish._engine.core.observed import use_once
 from kerasish.callbacks import CallbackList
 from kerasish.data.columns import clean
 from kerasish.data.epochs import Epochs
@@ -33,6 +34,8 @@ class Loops(Layer):
     optimizer: Any = None
     history: Any = None
     reset_metrics: Any
+    train_step: Any
+    test_step: Any
     get_metrics_result: Any
 
     def __init__(self, **kwargs: Any) -> None:
@@ -167,20 +170,36 @@ class Loops(Layer):
         self._require_compiled("train_on_batch")
         weights = None if class_weight is None else ClassWeights(class_weight)
         data = one_batch((x, y, sample_weight), self._ranks(), weights)
-        self.reset_metrics()
-        return self._returned(last_logs(self._steps.run(self, "train_step", data)), return_dict)
+        return self._on_batch("_train_afresh", data, return_dict)
 
     def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False) -> Any:
         """Like `train_on_batch`, without the training."""
         self._require_compiled("test_on_batch")
         data = one_batch((x, y, sample_weight), self._ranks())
-        self.reset_metrics()
-        return self._returned(last_logs(self._steps.run(self, "test_step", data)), return_dict)
+        return self._on_batch("_test_afresh", data, return_dict)
 
     def predict_on_batch(self, x: Any) -> Any:
         """The outputs for one batch, with the least overhead."""
         data = clean(x, "x") if type(x) is np.ndarray else one_batch((x, None, None), self._ranks())
         return self._steps.run(self, "predict_step", data)
+
+    def _on_batch(self, method: str, data: Any, return_dict: bool) -> Any:
+        return self._returned(last_logs(self._steps.run(self, method, data)), return_dict)
+
+    def _afresh(self, step: Any, data: Any) -> Any:
+        """A step whose metrics start from zero. Resetting them is part of its plan, and so costs no Python."""
+        self.reset_metrics()
+        known = len(self.metrics_variables)
+        logs = step(data)
+        if len(self.metrics_variables) != known:  # The step has made metrics, which this trace does not reset.
+            use_once()
+        return logs
+
+    def _train_afresh(self, data: Any) -> Any:
+        return self._afresh(self.train_step, data)
+
+    def _test_afresh(self, data: Any) -> Any:
+        return self._afresh(self.test_step, data)
 
     def _blocks(self, mode: str, batches: Epochs, hooks: Any, done: int = 0) -> Iterator[tuple[int, Any, Any]]:
         """Run an epoch. Gives each block's first step, its stacked results and its logs."""

@@ -47,11 +47,9 @@ class _Traced:
         self.compiled: Compiled | None = None
         self.reason = ""
         try:
-            self.compiled = Compiled(flat, specs, method)
+            self.compiled = Compiled(flat, specs, f"a step of {model._title}")
         except TracingError as error:
-            self.reason = (
-                f"{error.layer or method} cannot be compiled, so {model._title} runs eagerly, which is slow. {error}"
-            )
+            self.reason = f"{error.layer or 'The step'} cannot be compiled, so {model._title} runs eagerly, which is slow. {error}"
             subscribe(self, model)
 
     @property

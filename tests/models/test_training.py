@@ -174,3 +174,11 @@ def test_a_dropped_model_is_freed():
     del model
     gc.collect()
     assert [each() is None for each in gone] == [True, True]
+
+
+@pytest.mark.parametrize("run_eagerly", [False, True])
+def test_single_batches_report_only_themselves(run_eagerly):
+    model = classifier(metrics=["accuracy"], run_eagerly=run_eagerly)
+    batches = [(X[start : start + 10], Y[start : start + 10]) for start in (0, 10, 20)]
+    found = [model.test_on_batch(*batch) for batch in batches]
+    np.testing.assert_allclose(found, [model.evaluate(*batch, verbose=0) for batch in batches], rtol=1e-6)

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from kerasish._engine.core import context
 
 _dependents: dict[int, "weakref.WeakSet[Any]"] = {}  # By id, so that nothing is pickled or copied with an object.
-_ABSENT = object()
+_ABSENT, _ALREADY_CHANGED = object(), object()
 
 
 class Observed:
@@ -31,8 +31,16 @@ def observe(thing: Any) -> None:
         trace.observed[id(thing)] = thing
 
 
+def use_once() -> None:
+    """Say that the graph being traced is right only for its first run."""
+    observe(_ALREADY_CHANGED)
+
+
 def subscribe(dependent: Any, thing: Any) -> None:
     """Set `dependent.stale` when `thing` changes."""
+    if thing is _ALREADY_CHANGED:
+        dependent.stale = True
+        return
     if id(thing) not in _dependents:
         _dependents[id(thing)] = weakref.WeakSet()
         weakref.finalize(thing, _dependents.pop, id(thing), None)

@@ -84,8 +84,10 @@ def descent(network: Network, rate: float):
     @keras.function
     def train(bits, parities):
         loss, gradients = network.gradients(bits, parities)
+        # A recurrence multiplies by the same matrix again and again, so its gradient can explode. Limit its length.
+        length = ops.sqrt(sum(ops.sum(gradient * gradient) for gradient in gradients))
         for weight, gradient in zip(network.weights, gradients):
-            weight.assign_sub(rate * gradient)
+            weight.assign_sub(rate * gradient / ops.maximum(length, 1))
         return loss
 
     return train
@@ -125,7 +127,7 @@ def main(args: argparse.Namespace) -> None:
     random = np.random.default_rng(args.seed)
     if args.cell == "tanh":
         network = Tanh(args.units, random)
-        train = descent(network, args.rate or 0.2)
+        train = descent(network, args.rate or 0.3)
     else:
         network = GRU(args.units, random)
         optimizer, rate = OPTIMIZERS[args.optimizer or "adagrad"]

@@ -43,7 +43,7 @@ def _graph_config(model: Any) -> dict[str, Any]:
     for call in sorted(model._graph_calls, key=lambda call: call.operation._calls.index(call)):
         calls[call.operation].append(call)
     names = _distinct_names(list(calls))
-    places = {
+    places: dict[KerasTensor, list[Any]] = {
         tensor: [names[operation], node, index]
         for operation, nodes in calls.items()
         for node, call in enumerate(nodes)

@@ -68,7 +68,8 @@ def owners(model: Any) -> dict[str, Any]:
 
 def collect(model: Any, with_optimizer: bool = True) -> tuple[dict[str, Any], dict[str, dict[str, Any]]]:
     """The arrays and the groups of a model's weights file."""
-    arrays, groups = {}, {}
+    arrays: dict[str, Any] = {}
+    groups = {}
     for path, owner in owners(model).items():
         if isinstance(owner, Layer) or (with_optimizer and isinstance(owner, Optimizer)):
             store: dict[str, Any] = {}

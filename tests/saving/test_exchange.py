@@ -38,7 +38,7 @@ def keras_predictions(model, x):
     import jax
 
     values = [[v.value for v in group] for group in (model.trainable_variables, model.non_trainable_variables)]
-    lowered = jax.jit(lambda values, x: model.stateless_call(*values, x)[0]).lower(values, x)
+    lowered = jax.jit(lambda values, x: model.stateless_call(*values, x, training=False)[0]).lower(values, x)
     return lowered.compile({"xla_backend_optimization_level": 0})(values, x)
 
 
@@ -57,8 +57,8 @@ def test_every_layer_there_and_back(keras, table, tmp_path):
     back = kerasish.models.load_model(tmp_path / "theirs.keras")
     assert_same_bits(back.get_weights(), ours.get_weights())
     assert_same_bits(theirs.get_weights(), ours.get_weights())
-    assert_close(ours(x), expected, 1e-4)
-    assert_close(back(x), expected, 1e-4)
+    assert_close(ours(x, training=False), expected, 1e-4)
+    assert_close(back(x, training=False), expected, 1e-4)
 
 
 def trained(framework, make):
@@ -85,7 +85,7 @@ def test_training_goes_on_in_the_other_framework(keras, make, tmp_path):
             assert_same_bits(model.get_weights(), ours.get_weights())
         for model in (theirs, in_code):
             assert_close(model.optimizer.variables, ours.optimizer.variables, 0)
-        assert_close(keras_predictions(old_style, x), ours(x))
+        assert_close(old_style.predict_on_batch(x), ours(x))
         for model in (ours, theirs):
             model.train_on_batch(x, y)
         assert_close(theirs.get_weights(), ours.get_weights(), 1e-4)

@@ -42,7 +42,7 @@ _FUNCTIONS: dict[str, tuple[str, dict[str, str]]] = {
     "identity": ("copy", {}),
     "getitem": ("get_item", {"slice_spec": "key"}),
 }
-_DEFAULTS = {"gelu": {"approximate": False}, "argmax": {"axis": 0}, "argmin": {"axis": 0}}
+_DEFAULTS: dict[str, dict[str, Any]] = {"gelu": {"approximate": False}, "argmax": {"axis": 0}, "argmin": {"axis": 0}}
 # Before 2.4, a TensorFlowOpLayer held a raw op, whose operands came by position.
 _RAW_OPS = {
     **{"Add": "add", "AddV2": "add", "Sub": "subtract", "Mul": "multiply", "RealDiv": "divide", "Neg": "negative"},

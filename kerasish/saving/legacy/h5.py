@@ -124,7 +124,7 @@ def plan(assignment: Assignment, contents: hdf5.Contents, root: str, by_name: bo
     else:
         pairs = list(zip(layers, saved.values(), strict=True))
     backend = hdf5.text(contents.attribute(root, "backend"))
-    names = {}
+    names: dict[Any, str] = {}
     for layer, stored in pairs:
         variables, arrays = _matched(layer, stored), [array for _, array in stored]
         if len(variables) == len(arrays):
@@ -168,7 +168,7 @@ def image(model: Any, include_optimizer: bool) -> memoryview:
         training["optimizer_config"] = training.pop("optimizer")
         groups[""]["training_config"] = json.dumps(training)
         lists["optimizer_weights"] = model.optimizer.variables
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for path, variables in lists.items():
         names = [variable.path for variable in variables]
         if len(set(names)) < len(names):

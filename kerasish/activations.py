@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kerasish import _registry, ops
+from kerasish._lacking import lacking_in
 from kerasish.ops.activations import (
     celu,
     elu,
@@ -31,7 +32,6 @@ from kerasish.ops.activations import (
     tanh_shrink,
     threshold,
 )  # fmt: skip
-from kerasish.ops.arguments import lacking
 from kerasish.ops.elementwise import tanh
 
 __all__ = [
@@ -93,5 +93,4 @@ def get(identifier: Any) -> Any:
     return linear if identifier is None else _registry.lookup("activations", identifier)
 
 
-def __getattr__(name: str) -> Any:
-    lacking(__name__, name)
+__getattr__ = lacking_in(__name__)

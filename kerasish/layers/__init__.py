@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from kerasish._lacking import lacking_in
 from kerasish._registry import deserialize_keras_object, serialize_keras_object
 from kerasish.layers import (
     activation,
@@ -48,5 +49,4 @@ def deserialize(config: Any, custom_objects: Any = None) -> Any:
     return deserialize_keras_object(config, custom_objects, family="layers")
 
 
-def __getattr__(name: str) -> Any:
-    raise AttributeError(f"kerasish.layers has no {name!r}. If Keras does, docs/keras.md lists it as left out.")
+__getattr__ = lacking_in(__name__)

@@ -1,10 +1,8 @@
 """The ops: NumPy's functions and those of neural networks, on tensors, with gradients."""
 
-from typing import Any
-
+from kerasish._lacking import lacking_in
 from kerasish.ops import control, core, gradients, image, nn, numpy
 from kerasish.ops.activations import *
-from kerasish.ops.arguments import lacking
 from kerasish.ops.attention import *
 from kerasish.ops.control import *
 from kerasish.ops.convolution import *
@@ -25,5 +23,4 @@ __all__ = ["image", "nn", "numpy"]
 __all__ += [name for family in (control, core, gradients, nn, numpy) for name in family.__all__]
 
 
-def __getattr__(name: str) -> Any:
-    lacking(__name__, name)
+__getattr__ = lacking_in(__name__)

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
@@ -21,10 +21,6 @@ def named(function: Callable[..., Any], name: str, doc: str) -> Callable[..., An
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
     return op(function)
-
-
-def lacking(module: str, name: str) -> NoReturn:
-    raise AttributeError(f"{module} has no {name!r}. If Keras does, it is among what docs/keras.md lists as left out.")
 
 
 def floats(*values: Any) -> list[Tensor]:

@@ -12,8 +12,9 @@ from kerasish._engine.primitives import elementwise as e
 from kerasish._engine.primitives import shape as s
 from kerasish._engine.primitives.conv import output_space
 from kerasish._engine.primitives.index import gather
+from kerasish._lacking import lacking_in
 from kerasish._symbolic import op
-from kerasish.ops.arguments import as_float, as_shape, is_sequence, lacking, one_of, per_axis
+from kerasish.ops.arguments import as_float, as_shape, is_sequence, one_of, per_axis
 from kerasish.ops.convolution import from_channels_last, padded, padding_widths, to_channels_last, window_extents
 from kerasish.ops.selection import as_rows, gather_axis
 from kerasish.ops.shapes import PADDING_SOURCES, pad
@@ -261,5 +262,4 @@ def affine_transform(
     return restore(_rounded_to(sum(parts[1:], parts[0]), given.dtype))
 
 
-def __getattr__(name: str) -> Any:
-    lacking(__name__, name)
+__getattr__ = lacking_in(__name__)

@@ -2,11 +2,9 @@
 
 # ruff: noqa: F403
 
-from typing import Any
-
+from kerasish._lacking import lacking_in
 from kerasish.ops import activations, attention, convolution, crossentropy, normalization
 from kerasish.ops.activations import *
-from kerasish.ops.arguments import lacking
 from kerasish.ops.attention import *
 from kerasish.ops.convolution import *
 from kerasish.ops.crossentropy import *
@@ -17,5 +15,4 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
-    lacking(__name__, name)
+__getattr__ = lacking_in(__name__)

@@ -2,10 +2,8 @@
 
 # ruff: noqa: F403
 
-from typing import Any
-
+from kerasish._lacking import lacking_in
 from kerasish.ops import creation, elementwise, indexing, linalg, reductions, scatters, shapes, sorting
-from kerasish.ops.arguments import lacking
 from kerasish.ops.creation import *
 from kerasish.ops.elementwise import *
 from kerasish.ops.indexing import *
@@ -19,5 +17,4 @@ _FAMILIES = creation, elementwise, indexing, linalg, reductions, scatters, shape
 __all__ = [name for family in _FAMILIES for name in family.__all__]
 
 
-def __getattr__(name: str) -> Any:
-    lacking(__name__, name)
+__getattr__ = lacking_in(__name__)

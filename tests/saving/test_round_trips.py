@@ -248,3 +248,18 @@ def test_mistakes(act, message, tmp_path):
     with pytest.raises((ValueError, FileNotFoundError), match=message):
         act(stack(2), tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_layer_that_cannot_run_without_its_mask_is_built_by_the_model_around_it(tmp_path):
+    class MaskedSum(layers.Layer):
+        def __init__(self, **kwargs):
+            super().__init__(**kwargs)
+            self.dense = layers.Dense(2)
+
+        def call(self, x, mask=None):
+            return self.dense(ops.sum(ops.where(mask[..., None], x, 0), axis=1))
+
+    model = kerasish.Sequential([kerasish.Input((3,)), layers.Embedding(4, 2, mask_zero=True), MaskedSum()])
+    model.save(tmp_path / "model.keras")
+    ids = np.array([[1, 2, 0], [3, 0, 0]])
+    np.testing.assert_array_equal(load_model(tmp_path / "model.keras", {"MaskedSum": MaskedSum})(ids), model(ids))

@@ -1,0 +1,88 @@
+"""The public names: each is there, imports as in Keras and has Keras's parameters; the others say that they are not."""
+
+import functools
+import importlib
+import inspect
+import re
+
+import pytest
+
+import kerasish
+
+MODULES = [
+    "kerasish",
+    *(
+        f"kerasish.{name}"
+        for name in """activations backend callbacks config constraints datasets initializers layers losses metrics
+        models ops ops.image ops.nn ops.numpy optimizers optimizers.schedules random regularizers saving tree utils
+        wrappers""".split()
+    ),
+]
+# Their own tests compare these modules' signatures.
+COMPARED_ELSEWHERE = re.compile(r"\.(activations|backend|callbacks|datasets|layers|losses|metrics|ops|utils)\b")
+
+# Where our parameters differ on purpose: what Keras has besides, and why we do not.
+KERAS_ALSO_TAKES = {
+    "kerasish.KerasTensor": ("kwargs", "a misspelt keyword is an error; ragged tensors' keywords have no meaning"),
+    "kerasish.Variable": ("kwargs", "a misspelt keyword is an error"),
+    "kerasish.name_scope": ("kwargs", "a misspelt keyword is an error"),
+}
+
+
+def twin(keras, module):
+    return functools.reduce(getattr, module.split(".")[1:], keras)
+
+
+def parameters(thing):
+    found = inspect.signature(thing.__init__ if inspect.isclass(thing) else thing).parameters.values()
+    return [(p.name, p.default) for p in found]
+
+
+@pytest.fixture(scope="module")
+def promised(test_data):
+    entries = re.findall(r"^(kerasish\S*):(.*(?:\n .*)*)", (test_data / "api.txt").read_text(), re.MULTILINE)
+    return {module: names.split() for module, names in entries}
+
+
+def test_every_promised_name_is_exported(promised):
+    assert len(promised) > 20 and set(promised) <= set(MODULES)
+    for module, names in promised.items():
+        assert sorted(set(names) - set(importlib.import_module(module).__all__)) == [], module
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_every_exported_name_imports_and_is_an_attribute(module):
+    ours = importlib.import_module(module)
+    assert twin(kerasish, module) is ours
+    for name in ours.__all__:
+        imported = {}
+        exec(f"from {module} import {name}", imported)
+        assert imported[name] is getattr(ours, name)
+
+
+@pytest.mark.parametrize("module", [module for module in MODULES if not COMPARED_ELSEWHERE.search(module)])
+def test_parameters_and_defaults_are_those_of_keras(keras, module):
+    ours, theirs = importlib.import_module(module), twin(keras, module)
+    shared = [name for name in ours.__all__ if callable(getattr(theirs, name, None))]
+    assert shared
+    for name in shared:
+        expected = parameters(getattr(theirs, name))
+        if f"{module}.{name}" in KERAS_ALSO_TAKES:
+            expected.remove((KERAS_ALSO_TAKES[f"{module}.{name}"][0], inspect.Parameter.empty))
+        assert parameters(getattr(ours, name)) == expected, name
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_an_unknown_name_points_to_the_list_of_what_is_left_out(module):
+    with pytest.raises(AttributeError, match=rf"^{module} has no 'Absent'\. .*docs/keras\.md"):
+        _ = importlib.import_module(module).Absent
+
+
+@pytest.mark.parametrize("module", MODULES)
+def test_every_name_of_keras_is_there_or_says_that_it_is_not(keras, module):
+    ours = importlib.import_module(module)
+    for name in dir(twin(keras, module)):
+        try:
+            getattr(ours, name)
+        except AttributeError as error:
+            assert f"has no {name!r}" in str(error) and "docs/keras.md" in str(error)

@@ -6,6 +6,7 @@ import kerasish
 from kerasish._engine.compiler.concrete import Compiled
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.primitive import interpret
+from tests.engine.guards import before_a_locked_page, guard_zones
 
 
 def floats(rng, *shape, dtype="float32"):
@@ -17,13 +18,15 @@ def listed(result):
 
 
 def check_plan(function, *arrays, native=True, tolerance=2e-5):
-    """The plan gives the reference's values in the inferred shapes, and leaves its inputs as they were."""
-    arrays = [np.array(array, order="C") for array in arrays]
+    """The plan gives the reference's values in the inferred shapes, and touches no memory that is not its own."""
+    arrays = [before_a_locked_page(np.asarray(array)) for array in arrays]
     before = [array.copy() for array in arrays]
     compiled = Compiled(lambda *x: listed(function(*x)), [as_tensor(array).spec for array in arrays], "a test")
     graph = compiled.traced.graph
     expected = interpret(graph, arrays + [x.array for x in compiled.traced.captured])
-    for got, want, inferred in zip(compiled.run(arrays), expected, graph.outputs, strict=True):
+    with guard_zones():
+        results = compiled.run(arrays)
+    for got, want, inferred in zip(results, expected, graph.outputs, strict=True):
         assert (got.shape, got.dtype.name) == (want.shape, want.dtype.name) == tuple(inferred.spec)
         if got.dtype.kind == "f":
             scale = np.abs(want[np.isfinite(want)]).max(initial=1)

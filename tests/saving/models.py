@@ -6,7 +6,7 @@ from kerasish import tree
 
 
 def sequential(k):
-    stack = [k.layers.Dense(4, "relu"), k.layers.BatchNormalization(), k.layers.Dense(4, trainable=False)]
+    stack = [k.layers.Dense(4, "tanh"), k.layers.BatchNormalization(), k.layers.Dense(4, trainable=False)]
     return k.Sequential([k.Input((3,)), *stack, k.layers.Dense(2)])
 
 

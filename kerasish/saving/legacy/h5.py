@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from kerasish import activations
-from kerasish._registry import is_builtin, serialize_keras_object
+from kerasish import layers as our_layers
+from kerasish._registry import dicts_in, is_builtin, serialize_keras_object
 from kerasish.saving import hdf5, limits
 from kerasish.saving.archive import collect_assets
 from kerasish.saving.assignment import Assignment
@@ -159,6 +160,7 @@ def image(model: Any, include_optimizer: bool) -> memoryview:
             raise ValueError(f"{layer._title} has state that an .h5 file cannot hold. Save to a .keras file.")
     saved = serialize_keras_object(model)
     training = saved.pop("compile_config", None)
+    _drop_modules_in_stacks(saved)
     stamp = {"keras_version": limits.KERAS_VERSION, "backend": "kerasish"}
     groups: dict[str, dict[str, Any]] = {"": {**stamp, "model_config": json.dumps(saved)}}
     groups["model_weights"] = {**stamp, "layer_names": [layer.name for layer in model.layers]}
@@ -178,6 +180,16 @@ def image(model: Any, include_optimizer: bool) -> memoryview:
     for attributes in groups.values():
         _split_long_lists(attributes)
     return hdf5.image(arrays, groups)
+
+
+def _drop_modules_in_stacks(saved: dict[str, Any]) -> None:
+    """With modules on its layers, Keras leaves a Sequential model from HDF5 unbuilt, and unable to predict."""
+    for entry in dicts_in(saved):
+        if entry.get("class_name") == "Sequential":
+            for inner in entry["config"]["layers"]:
+                # Only its module tells a user's class from ours of the same name.
+                if inner["registered_name"] is None or inner["class_name"] not in our_layers.__all__:
+                    del inner["module"]
 
 
 def _split_long_lists(attributes: dict[str, Any]) -> None:

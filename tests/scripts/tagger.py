@@ -27,20 +27,22 @@ def main(keras):
             return inputs + self.share * ops.sum(inputs * real, 1, keepdims=True) / ops.sum(real, 1, keepdims=True)
 
     both_ways = layers.Bidirectional(layers.LSTM(8, return_sequences=True))
-    if keras.__name__ == "keras":
-        both_ways.supports_masking = True  # Keras 3.16 drops the mask here, and so would train on the padding.
+    each_word = layers.TimeDistributed(layers.Dense(3, activation="softmax"))
+    if keras.__name__ == "keras":  # Keras 3.16 drops the mask at these two, and so would train on the padding.
+        both_ways.supports_masking = each_word.supports_masking = True
     model = keras.Sequential(
         [
             keras.Input(shape=(None,), dtype="int32"),
             layers.Embedding(input_dim=9, output_dim=8, mask_zero=True),
             both_ways,
             AddContext(),
-            layers.TimeDistributed(layers.Dense(3, activation="softmax")),
+            each_word,
         ]
     )
     model.compile(keras.optimizers.Adam(0.03, clipnorm=1.0), "categorical_crossentropy", metrics=["accuracy"])
     slower = keras.callbacks.LearningRateScheduler(lambda epoch, rate: rate * 0.9 if epoch > 2 else rate)
-    history = model.fit(x, y, epochs=8, validation_split=0.2, shuffle=False, callbacks=[slower], verbose=0)
+    history = model.fit(x, y, epochs=14, validation_split=0.2, shuffle=False, callbacks=[slower], verbose=0)
     guessed = model.predict(x[256:], verbose=0).argmax(-1)
-    results = {name: values[-1] for name, values in history.history.items()}
+    # Not the training accuracy: Keras on JAX counts the padding in that one.
+    results = {name: history.history[name][-1] for name in ("loss", "val_loss", "val_accuracy", "learning_rate")}
     return {**results, "right_words": (guessed == y[256:].argmax(-1))[x[256:] > 0].mean()}

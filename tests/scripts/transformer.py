@@ -67,5 +67,6 @@ def main(keras):
     text = keras.Input(shape=(1,), dtype="string")
     whole = keras.Model(text, loaded(vectorize(text)))
     whole.compile(loss="binary_crossentropy", metrics=["accuracy"])
-    results = whole.evaluate(np.array(test_texts, dtype=object)[:, None], test_labels, return_dict=True, verbose=0)
+    raw = ops.convert_to_tensor([[text] for text in test_texts], dtype="string")
+    results = whole.evaluate(raw, test_labels, return_dict=True, verbose=0)
     return {**results, "words": len(vectorize.get_vocabulary())}

@@ -59,7 +59,7 @@ def main(keras):
     x = Block(16, heads=2)(Positions(6, vectorize.vocabulary_size(), 16)(ids))
     model = keras.Model(ids, layers.Dense(1, activation="sigmoid")(layers.GlobalAveragePooling1D()(x)))
     model.compile(keras.optimizers.Adam(0.005), "binary_crossentropy", metrics=["accuracy"])
-    model.fit(vectorize(texts), labels, batch_size=16, epochs=10, verbose=0)
+    model.fit(vectorize(texts), labels, batch_size=16, epochs=20, verbose=0)
 
     with tempfile.TemporaryDirectory() as folder:
         model.save(f"{folder}/model.keras")

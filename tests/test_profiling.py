@@ -20,3 +20,11 @@ def test_profile_of_a_training_step():
     assert int(model.optimizer.iterations) == 0
     np.testing.assert_array_equal(model.get_weights()[0], before[0])
     assert {step.layer for step in keras.profile(model, np.ones((4, 5))).steps} == {"hidden", "head"}
+
+
+def test_a_plan_that_forks_runs_as_before_once_it_has_been_profiled(monkeypatch):
+    monkeypatch.setattr("kerasish._engine.compiler.assembly.thread_count", lambda: 2)
+    model, x = keras.Sequential([keras.layers.GRU(3)]), np.ones((8, 4, 2), "float32")
+    before = model.predict_on_batch(x)
+    assert any("parts at once" in step.details for step in keras.profile(model, x, repeats=1).steps)
+    np.testing.assert_array_equal(model.predict_on_batch(x), before)

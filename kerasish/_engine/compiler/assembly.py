@@ -30,14 +30,12 @@ class Slot(NamedTuple):
     plus: int = 0
 
 
-Value = View | Slot | int
-
-
-@dataclass(eq=False)
 class Label:
-    """A place in the program. `entry` is a table cell that gets its position."""
+    """A place in the program. As an instruction's word it is a position, and as a kernel's argument an address."""
 
-    entry: np.ndarray | None = None
+
+Value = View | Slot | Label | int
+_TABLE = -1  # The kind of a step that is no instruction, but words for a kernel to read.
 
 
 @dataclass(eq=False)
@@ -157,13 +155,14 @@ class Assembler:
 
     def fork(self, parts: Sequence[Callable[[], None]]) -> None:
         """Run what each part emits as one chunk, so that no thread waits for another in between."""
-        entries, after, threads = np.zeros(len(parts), np.int64), Label(), self.threads
-        self.call(loader.executor(), len(parts), [self.constant(entries), Slot(protocol.SLOTS), 0], "fork")
+        entries, table, after, threads = [Label() for _ in parts], Label(), Label(), self.threads
+        self.call(loader.executor(), len(parts), [table, Slot(protocol.SLOTS), 0], "fork")
         self.jump(after)
+        self.blocks[-1] += [table, Step(_TABLE, entries)]
         self.threads = 1
-        for number, part in enumerate(parts):
+        for entry, part in zip(entries, parts, strict=True):
             self.new_slot(apart=True)
-            self.mark(Label(entries[number : number + 1]))
+            self.mark(entry)
             part()
             self.blocks[-1].append(Step(protocol.STOP))
         self.threads = threads
@@ -189,20 +188,26 @@ class Assembler:
         for step in flat:
             if isinstance(step, Label):
                 positions[step] = len(code)
-                if step.entry is not None:
-                    step.entry[0] = len(code)
             elif step.kind == protocol.STOP:
                 if step.host is not None:
                     host_steps[len(code)] = partial(_run_on_host, step.host, step.values)
                 code.append(protocol.STOP)
             else:
                 is_parallel |= step.kind == protocol.CALL and step.words[1] > 1
-                code += [step.kind, *step.words, *[word for value in step.values for word in _words(value)]]
-        words = np.array([positions[w] if isinstance(w, Label) else w for w in code] + [protocol.STOP], np.int64)
+                code += [step.kind] * (step.kind != _TABLE)
+                code += [*step.words, *[word for value in step.values for word in _words(value)]]
+        code = [8 * positions[w.label] if isinstance(w, _BytesTo) else positions.get(w, w) for w in code]
+        words = np.array([*code, protocol.STOP], np.int64)
         return Program(words, self.slot_count, arena_size, is_parallel, host_steps, self.constants)
 
 
-def _words(value: Value) -> tuple[int, int]:
+class _BytesTo(NamedTuple):
+    label: Label
+
+
+def _words(value: Value) -> tuple[int, Any]:
+    if isinstance(value, Label):
+        return protocol.PROGRAM, _BytesTo(value)
     if isinstance(value, View):
         return value.address
     return value if isinstance(value, Slot) else (protocol.ZERO, value)

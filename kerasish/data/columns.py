@@ -69,6 +69,16 @@ def _from_objects(rows: np.ndarray, name: str) -> np.ndarray:
         raise ValueError(f"{name} holds something that is neither a number nor text: {error}.") from None
 
 
+def _with_plain_dtypes(frame: Any) -> Any:
+    """Pandas picks a NumPy dtype for a nullable column by the values that it sees, so decide once for all rows."""
+    frame = frame.copy(deep=False)
+    for number, kind in enumerate(frame.dtypes):
+        if not isinstance(kind, np.dtype) and kind.kind in "fiub":
+            column = frame.iloc[:, number]
+            frame.isetitem(number, column.to_numpy("float64", na_value=np.nan) if column.hasnans else column.to_numpy())
+    return frame
+
+
 class Column:
     """Rows `start` to `stop` of a container. Everything goes by position."""
 
@@ -83,6 +93,8 @@ class Column:
             data = _as_numpy(data, name) if hasattr(data, "detach") else clean(data, name)
         if not len(data.shape):
             raise ValueError(f"{name} must have rows, but is the single value {data!r:.60}.")
+        if hasattr(data, "columns") and not all(isinstance(kind, np.dtype) for kind in data.dtypes):
+            data = _with_plain_dtypes(data)
         self.data, self.name, self.start, self.stop = data, name, 0, data.shape[0]
         self.row_bytes = 4 * int(np.prod(data.shape[1:]))
 

@@ -49,7 +49,8 @@ class _Traced:
         try:
             self.compiled = Compiled(flat, specs, f"a step of {model._title}")
         except TracingError as error:
-            self.reason = f"{error.layer or 'The step'} cannot be compiled, so {model._title} runs eagerly, which is slow. {error}"
+            culprit = error.layer or "The step"
+            self.reason = f"{culprit} cannot be compiled, so {model._title} runs eagerly, which is slow. {error}"
             subscribe(self, model)
 
     @property
@@ -117,7 +118,9 @@ class Steps:
             span = rows * max(1, (1 << 20) // (rows * sum(columns[number].row_bytes for number in numbers)))
             for first in range(start, stop, span):
                 arrays = [columns[number].take(slice(first, min(stop, first + span))) for number in numbers]
-                _check_batches(plan, arrays, rows, columns[0].start + first)
+                # The plan reads raw memory, and nothing obliges a container to keep one dtype from slice to slice.
+                if [dtypes.NAMES[a.dtype] for a in arrays] == [compiled.traced.graph.inputs[n].dtype for n in numbers]:
+                    _check_batches(plan, arrays, rows, columns[0].start + first)
 
 
 def _check_batches(plan: Any, arrays: list[np.ndarray], rows: int, first_row: int) -> None:

@@ -122,3 +122,11 @@ def test_short_epochs_go_on_where_the_last_stopped():
 def test_a_generator_that_runs_dry_is_reported(steps):
     with pytest.warns(KerasishWarning, match="ran out after"):
         trained(iter(Batches()), steps_per_epoch=steps)
+
+
+def test_rows_are_checked_whatever_dtype_each_stretch_of_a_column_has():
+    ids = pd.Series([1] * 19 + [None], dtype="Int64")
+    made = keras.Sequential([keras.layers.Embedding(3, 1), keras.layers.Flatten()])
+    made.compile("sgd", "mse")
+    with pytest.raises(ValueError, match="nan in row 19"):
+        made.fit(ids, Y, batch_size=4, verbose=0)

@@ -126,3 +126,15 @@ def test_a_carry_that_changes_names_the_line_and_the_fix(mode):
         TypeError, match=r"test_control.py:\d+.*carry\['h'\] is float32\[1\] and then float32\[2\].*keep"
     ):
         mode(lambda x: ops.scan(lambda c, row: ({"h": c["h"] + row}, None), {"h": ops.ones(1)}, x))(ops.ones((3, 2)))
+
+
+def test_a_branch_may_multiply_by_a_matrix_that_it_also_returns():
+    def function(flag, x, w):
+        def branch():
+            made = ops.tanh(w)
+            return made, ops.matmul(x, made)
+
+        return ops.cond(flag, branch, lambda: (w, x))
+
+    rng = np.random.default_rng(0)
+    check_plan(function, np.True_, floats(rng, 2000, 3), floats(rng, 3, 3))

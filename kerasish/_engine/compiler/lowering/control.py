@@ -25,6 +25,14 @@ def _step_of(assembler: Assembler, sequence: View, reverse: bool) -> tuple[View,
     return moving, sequence.strides[0] * sequence.itemsize * (-1 if reverse else 1)
 
 
+def _through_pointers(assembler: Assembler, views: Sequence[View]) -> list[View]:
+    """Outer memory that the open block writes to. Reached directly, it would pass for a constant of the block."""
+    pointers = [assembler.pointer(view) for view in views]
+    for pointer, view in zip(pointers, views, strict=True):
+        assembler.set(pointer.buffer.slot, view)
+    return pointers
+
+
 class _Loop(NamedTuple):
     body: Graph
     length: int
@@ -37,10 +45,7 @@ class _Loop(NamedTuple):
     def emit(self, assembler: Assembler) -> None:
         body, length, reverse, constants, carry, sequences, stacks = self
         with assembler.block(f"loop of {length} steps", repeats=length):
-            now, after = ([assembler.pointer(pair[side]) for pair in carry] for side in (0, 1))
-            for pair, *pointers in zip(carry, now, after, strict=True):
-                for view, pointer in zip(pair, pointers, strict=True):
-                    assembler.set(pointer.buffer.slot, view)
+            now, after = (_through_pointers(assembler, [pair[side] for pair in carry]) for side in (0, 1))
             moving = [_step_of(assembler, view, reverse) for view in (*sequences, *stacks)]
             steps, left, spare = [view for view, _ in moving], assembler.new_slot(), assembler.new_slot()
             assembler.set(left, length)
@@ -118,7 +123,7 @@ def _switch(frame: Frame, node: Node) -> None:
             if number < len(branches) - 1:
                 assembler.jump_unless(chosen, number, otherwise)
             with assembler.block(f"branch {number}"):
-                Frame(assembler, branch, operands, results).lower()
+                Frame(assembler, branch, operands, _through_pointers(assembler, results)).lower()
             assembler.jump(end)
             assembler.mark(otherwise)
         assembler.mark(end)
@@ -131,9 +136,7 @@ def _while(frame: Frame, node: Node) -> None:
     constants, top, test = [frame.any_view(x) for x in node.inputs[count:]], Label(), Label()
     frame.views.update(zip(node.outputs, carry, strict=True))
     with assembler.block("while loop", repeats=0):
-        now, after = [assembler.pointer(view) for view in carry], [assembler.allocate(v.shape, v.dtype) for v in carry]
-        for pointer, view in zip(now, carry, strict=True):  # Through pointers, so that no carry passes for a constant.
-            assembler.set(pointer.buffer.slot, view)
+        now, after = _through_pointers(assembler, carry), [assembler.allocate(v.shape, v.dtype) for v in carry]
         assembler.jump(test)
         assembler.mark(top)
         Frame(assembler, body, [*now, *constants], after).lower()

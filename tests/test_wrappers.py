@@ -17,7 +17,7 @@ from sklearn.datasets import load_iris
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import estimator_checks_generator
 
 QUIET = {"epochs": 30, "verbose": 0}
 X, NUMBERS = load_iris(return_X_y=True)
@@ -36,7 +36,15 @@ def regression(X, y):
     return linear(X, y, None, "mse")
 
 
-@parametrize_with_checks([SKLearnClassifier(linear, fit_kwargs=QUIET), SKLearnRegressor(regression, fit_kwargs=QUIET)])
+ESTIMATORS = [SKLearnClassifier(linear, fit_kwargs=QUIET), SKLearnRegressor(regression, fit_kwargs=QUIET)]
+
+
+# Named here, because scikit-learn's own ids hold addresses, which differ between parallel workers.
+@pytest.mark.parametrize(
+    "estimator, check",
+    [pair for estimator in ESTIMATORS for pair in estimator_checks_generator(estimator)],
+    ids=lambda part: part.func.__name__ if hasattr(part, "func") else type(part).__name__,
+)
 def test_the_estimator_checks(estimator, check):
     check(estimator)
 

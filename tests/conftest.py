@@ -15,6 +15,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Bytes make no id: a packed file holds the time, and parallel workers must agree on every test's name."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def keras():
     """Real Keras, on JAX. Without it a test is skipped, unless KERASISH_REQUIRE_ORACLE is set."""

@@ -52,7 +52,7 @@ def test_processes_share_a_cold_cache_and_a_warm_one_needs_no_numba(expected, tm
 
 
 def test_damaged_entries_and_an_unusable_folder(expected, tmp_path):
-    shutil.copytree(cache.folder(), tmp_path / "cache")
+    shutil.copytree(cache.folder(), tmp_path / "cache", ignore=shutil.ignore_patterns("*.partial"))
     for entry in (tmp_path / "cache").iterdir():
         entry.write_bytes(entry.read_bytes()[:100])
     (tmp_path / "file").touch()

@@ -24,10 +24,9 @@ class KerasLike:
 
             options = {"steps_per_execution": 50} if workload.steps >= 1000 else {}
         self.model, self.data = workload.compiled(keras, **options), (x, y, workload.batch)
-        self.parameters, self.predict = (
-            sum(np.prod(w.shape) for w in self.model.trainable_weights),
-            self.model.predict_on_batch,
-        )
+        self.parameters = sum(np.prod(w.shape) for w in self.model.trainable_weights)
+        # Keras on JAX cannot predict a single batch once it has steps_per_execution.
+        self.predict = (workload.build(keras) if options else self.model).predict_on_batch
 
     def epoch(self):
         return self.model.fit(*self.data, verbose=0).history["loss"][0]

@@ -103,21 +103,37 @@ class Lanes:
         self.builder.store(value, self.builder.bitcast(pointer, value.type.as_pointer()), align=1)
 
     def store_first(self, pointer: Any, count: Any) -> None:
-        """Store `count` lanes, maybe none or all, in halves, quarters and so on: AMD's masked stores are slow."""
+        """Store `count` lanes, which may be none or all."""
         builder = self.builder
-        with builder.if_else(builder.icmp_signed(">=", count, I64(self.width))) as (whole, part):
+        with builder.if_else(builder.icmp_signed("<", count, I64(self.width)), likely=False) as (part, whole):
+            with part:
+                builder.call(self._partial_store(pointer.type), [self.value, pointer, count])
             with whole:
                 self.store(pointer)
-            with part, builder.if_then(builder.icmp_signed(">", count, I64(0))):
-                rest, size = self, self.width // 2
+
+    def _partial_store(self, pointer_type: Any) -> Any:
+        """A function that stores in halves, quarters and so on, as AMD's masked stores are slow.
+
+        Inlined into every unrolled loop, it would take most of the time that a cold start spends compiling.
+        """
+        module, name = self.builder.module, f"store_part_{_suffix(self.value.type)}"
+        if name not in module.globals:
+            function = ir.Function(module, ir.FunctionType(ir.VoidType(), [self.value.type, pointer_type, I64]), name)
+            function.linkage = "linkonce_odr"
+            function.attributes.add("noinline")
+            builder, (value, pointer, count) = ir.IRBuilder(function.append_basic_block()), function.args
+            with builder.if_then(builder.icmp_signed(">", count, I64(0))):
+                rest, size = Lanes(builder, value, self.dtype), self.width // 2
                 while size:
                     taken = builder.and_(count, I64(size))
                     takes = builder.icmp_signed("!=", taken, I64(0))
                     low, high = rest.shuffle(range(size)), rest.shuffle(range(size, 2 * size))
                     with builder.if_then(takes):
                         low.store(pointer)
-                    rest = self._new(builder.select(takes, high.value, low.value))
+                    rest = rest._new(builder.select(takes, high.value, low.value))
                     pointer, size = builder.gep(pointer, [taken]), size // 2
+            builder.ret_void()
+        return module.globals[name]
 
     def like(self, value: Any) -> Lanes:
         return value if isinstance(value, Lanes) else Lanes.constant(self.builder, [value] * self.width, self.dtype)

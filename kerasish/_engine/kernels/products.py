@@ -28,14 +28,17 @@ def _pack_panel(panel: Floats, b: Floats, depth: int, columns: int, depth_step: 
             for j in range(0, PANEL, LANES):
                 store(panel, k * PANEL + j, LANES, load(b, k * depth_step + j, columns - j))
         return
-    for j in range(0, PANEL, LANES):
-        done = 0
-        while depth_step == 1 and j + LANES <= columns and done + LANES <= depth:
-            transpose_square(at(b, j * column_step + done), column_step, at(panel, done * PANEL + j), PANEL)
-            done += LANES
-        for k in range(done, depth):
-            for lane in range(j, j + LANES):
-                panel[k * PANEL + lane] = b[k * depth_step + lane * column_step] if lane < columns else np.float32(0)
+    if columns < PANEL:
+        for place in range(0, depth * PANEL, LANES):
+            store(panel, place, LANES, splat(0.0))
+    width = min(columns, PANEL)
+    whole_columns, whole_depth = width - width % LANES, depth - depth % LANES if depth_step == 1 else 0
+    for j in range(0, whole_columns, LANES):
+        for k in range(0, whole_depth, LANES):
+            transpose_square(at(b, j * column_step + k), column_step, at(panel, k * PANEL + j), PANEL)
+    for j in range(width):
+        for k in range(whole_depth if j < whole_columns else 0, depth):
+            panel[k * PANEL + j] = b[k * depth_step + j * column_step]
 
 
 def pack(

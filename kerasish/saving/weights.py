@@ -34,7 +34,8 @@ def _attributes(owner: Any) -> list[tuple[str, Any]]:
     if isinstance(owner, Model):
         found |= {"layers": owner.layers, "optimizer": getattr(owner, "optimizer", None)}
     if any(kind.__name__ == "MultiHeadAttention" and is_builtin(kind) for kind in type(owner).__mro__):
-        found = {name.lstrip("_") if name.endswith("_dense") else name: value for name, value in found.items()}
+        public = ("_query_dense", "_key_dense", "_value_dense", "_output_dense")  # Keras gives the gate no such name.
+        found = {name.lstrip("_") if name in public else name: value for name, value in found.items()}
     return sorted(found.items(), key=lambda item: (not (is_graph and item[0] == "layers"), item[0][0] == "_", item[0]))
 
 

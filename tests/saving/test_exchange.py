@@ -14,6 +14,7 @@ CASES = [
     case for table in (cases, recurrent_cases, preprocessing_cases) for case in table.CASES if case.layer != "Lambda"
 ]
 ONE_OF_EACH = list({case.layer: case for case in CASES}.values())
+ONE_OF_EACH += [case for case in CASES if case.layer == "MultiHeadAttention" and case.kwargs.get("use_gate")]
 
 
 def chunks(table, size=25):
@@ -56,7 +57,8 @@ def test_every_layer_there_and_back(keras, table, tmp_path):
         theirs.save(tmp_path / "theirs.keras")
     back = kerasish.models.load_model(tmp_path / "theirs.keras")
     assert_same_bits(back.get_weights(), ours.get_weights())
-    assert_same_bits(theirs.get_weights(), ours.get_weights())
+    narrowed = [w.astype("int32") if w.dtype == "int64" else w for w in ours.get_weights()]  # JAX has no int64.
+    assert_same_bits(theirs.get_weights(), narrowed)
     assert_close(ours(x, training=False), expected, 1e-4)
     assert_close(back(x, training=False), expected, 1e-4)
 

@@ -10,9 +10,9 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 
 from kerasish import tree
-from kerasish._engine.core import context, dtypes, naming, sizes
+from kerasish._engine.core import context, dtypes, naming, numerics, sizes
 from kerasish._engine.core.convert import as_tensor
-from kerasish._engine.core.errors import TracingError, user_line
+from kerasish._engine.core.errors import TracingError, filtered, user_line
 from kerasish._engine.core.operand import Concrete, Operand
 from kerasish._engine.core.tensor import Spec, Tensor
 from kerasish._engine.core.tracing import trace
@@ -91,6 +91,7 @@ class Operation:
         self.function, self.name = function, name or naming.unique_name(function.__name__)
         self._calls: list[Call] = []
 
+    @filtered
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if not is_symbolic(args, kwargs):
             return self.function(*args, **kwargs)
@@ -143,7 +144,7 @@ def infer(function: Callable[..., Any], args: Any, kwargs: Any, name: str) -> An
         found.append(tree.map_structure(_as_symbolic, function(*given, **named)))
         return []
 
-    with context.eagerly():
+    with context.eagerly(), numerics.unchecked():
         try:
             trace(run, specs, name)
             return found[0]

@@ -1,12 +1,18 @@
-"""Process-wide settings: the default float type, the fuzz factor and the image layout."""
+"""Process-wide settings: the default float type, the fuzz factor, the image layout and the debugging switches."""
 
 from kerasish._lacking import lacking_in
 
 __all__ = [
     "backend",
+    "disable_check_numerics",
+    "disable_traceback_filtering",
+    "enable_check_numerics",
+    "enable_traceback_filtering",
     "epsilon",
     "floatx",
     "image_data_format",
+    "is_check_numerics_enabled",
+    "is_traceback_filtering_enabled",
     "set_epsilon",
     "set_floatx",
     "set_image_data_format",
@@ -15,6 +21,8 @@ __all__ = [
 _floatx = "float32"
 _epsilon = 1e-7
 _image_data_format = "channels_last"
+_filters_tracebacks = True
+_checks_numerics = False
 
 
 def backend() -> str:
@@ -64,6 +72,43 @@ def standardize_data_format(data_format: str | None) -> str:
     if str(data_format).lower() not in ("channels_last", "channels_first"):
         raise ValueError(f"data_format must be 'channels_last' or 'channels_first', got {data_format!r}.")
     return data_format.lower()
+
+
+def enable_traceback_filtering() -> None:
+    """Leave kerasish's own frames out of tracebacks, but for the one that raised. This is the default."""
+    global _filters_tracebacks
+    _filters_tracebacks = True
+
+
+def disable_traceback_filtering() -> None:
+    """Show every frame in tracebacks."""
+    global _filters_tracebacks
+    _filters_tracebacks = False
+
+
+def is_traceback_filtering_enabled() -> bool:
+    """Whether tracebacks leave out kerasish's own frames."""
+    return _filters_tracebacks
+
+
+def enable_check_numerics() -> None:
+    """Raise `FloatingPointError` at the first NaN or infinity, with the layer and the op that made it.
+
+    Until it is disabled, every model and compiled function runs op by op, which is slow.
+    """
+    global _checks_numerics
+    _checks_numerics = True
+
+
+def disable_check_numerics() -> None:
+    """Let NaN and infinities pass, and run compiled again. This is the default."""
+    global _checks_numerics
+    _checks_numerics = False
+
+
+def is_check_numerics_enabled() -> bool:
+    """Whether every op's results are checked for NaN and infinities."""
+    return _checks_numerics
 
 
 __getattr__ = lacking_in(__name__)

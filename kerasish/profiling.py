@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerasish import tree
-from kerasish._engine.autodiff.backward import GRADIENT
+from kerasish._engine.core.naming import GRADIENT
 from kerasish.data.sources import one_batch
 
 __all__ = ["Profile", "profile"]

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerasish import tree
-from kerasish._engine.core import sizes
+from kerasish._engine.core import naming, sizes
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.dtypes import is_float
-from kerasish._engine.core.errors import TracingError, warn
+from kerasish._engine.core.errors import TracingError, extend, warn
 from kerasish._engine.core.operand import Operand
 from kerasish._engine.core.tensor import Tensor
 from kerasish._engine.primitives.shape import identity
@@ -102,11 +102,13 @@ def with_masks(layer: Any, inputs: Any, mask: Any, outputs: Any, arguments: list
     return tree.pack_sequence_as(outputs, leaves)
 
 
-def name_the_layer(error: Exception, layer: Any, inputs: Any) -> None:
+def name_the_layer(error: Exception, layer: Any, inputs: Any, arguments: dict[str, Any]) -> None:
     """Add the innermost layer, and what came into it, to an error's message."""
     if isinstance(error, TracingError) and error.layer is None:
         error.layer = layer._title
-    if not getattr(error, "_names_a_layer", False) and len(error.args) == 1 and isinstance(error.args[0], str):
-        error._names_a_layer = True  # type: ignore[attr-defined]
-        if layer._title not in error.args[0] and not isinstance(error, KeyError):
-            error.args = (f"{error.args[0]}\n  in {layer._title}, called on shape {shapes_of(inputs)}",)
+    if not getattr(error, "_names_a_layer", False):
+        vars(error)["_names_a_layer"] = True
+        others = {name: x for name, x in list(arguments.items())[1:] if holds_tensors(x)}
+        line = f"in {layer._title}, called on shape {shapes_of(inputs)}"
+        line += "".join(f", with {name} of shape {shapes_of(x)}" for name, x in others.items())
+        extend(error, line + (f", inside {'/'.join(scope)}" if (scope := naming.current_scope()) else ""))

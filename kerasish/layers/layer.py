@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 from kerasish import regularizers, tree
 from kerasish._engine.core import context, dtypes, naming
 from kerasish._engine.core.convert import as_tensor
+from kerasish._engine.core.errors import filtered
 from kerasish._engine.core.observed import observe
 from kerasish._engine.core.tensor import Tensor
 from kerasish._registry import is_builtin
@@ -48,7 +49,7 @@ def _recording(build: Callable[..., Any]) -> Callable[..., Any]:
         self._build_shapes = signature_of(build).bind(args, kwargs)
         self.built = True
 
-    return wrapped
+    return filtered(wrapped)
 
 
 class Layer(Stateful):
@@ -116,6 +117,7 @@ class Layer(Stateful):
 
     # Calling.
 
+    @filtered
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if "_calls" not in self.__dict__:
             raise RuntimeError(f"{type(self).__name__}.__init__ must call super().__init__() first.")
@@ -149,7 +151,7 @@ class Layer(Stateful):
                 mask = named["mask"] if named.get("mask") is not None else calling.masks_of(inputs)
                 return calling.with_masks(self, inputs, mask, outputs, tree.flatten((args, kwargs)))
         except Exception as error:
-            calling.name_the_layer(error, self, inputs)
+            calling.name_the_layer(error, self, inputs, named)
             raise
 
     def _fill_in(

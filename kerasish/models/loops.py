@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from kerasish import random, tree
-from kerasish._engine.core.errors import warn
+from kerasish._engine.core.errors import drop_our_frames, filtered, warn
 from kerasish._engine.core.observed import use_once
 from kerasish.callbacks import CallbackList
 from kerasish.data.columns import clean
@@ -18,7 +18,7 @@ from kerasish.data.epochs import Epochs
 from kerasish.data.packing import ClassWeights, unpack_x_y_sample_weight
 from kerasish.data.sources import Arrays, Source, one_batch, source_of
 from kerasish.layers.layer import Layer
-from kerasish.models.steps import Steps, last_logs
+from kerasish.models.steps import Steps, gathered, last_logs
 
 _BLOCK_SECONDS = 0.1  # How long Python may stay out of the loop: short enough for Ctrl-C and the progress bar.
 _RUN_STATE = {"_callbacks", "_source", "_resume_at", "_shuffle_seed", "_steps", "history"}
@@ -42,6 +42,7 @@ class Loops(Layer):
         super().__init__(**kwargs)
         self._steps = Steps()
 
+    @filtered
     def fit(
         self,
         x: Any = None,
@@ -118,6 +119,7 @@ class Loops(Layer):
             del self._source, self._callbacks
         return self.history
 
+    @filtered
     def evaluate(
         self,
         x: Any = None,
@@ -135,6 +137,7 @@ class Loops(Layer):
         self._steps.check_all_rows(self, "test_step", batches.source)
         return self._returned(self._test(batches, self._hooks(callbacks, verbose, 1, batches.steps)), return_dict)
 
+    @filtered
     def predict(
         self,
         x: Any,
@@ -156,13 +159,14 @@ class Loops(Layer):
         hooks, self.stop_predicting = self._hooks(callbacks, verbose, 1, batches.steps), False
         hooks.on_predict_begin()
         try:
-            blocks = [results for _, results, _ in self._blocks("predict", batches, hooks)]
+            blocks = gathered((results for _, results, _ in self._blocks("predict", batches, hooks)), batches.steps)
         except ValueError:
             self._steps.check_all_rows(self, "predict_step", batches.source)  # To name a bad id by its own row.
             raise
         hooks.on_predict_end()
         return tree.map_structure(_joined, *blocks, none_is_leaf=False)
 
+    @filtered
     def train_on_batch(
         self, x: Any, y: Any = None, sample_weight: Any = None, class_weight: Any = None, return_dict: bool = False
     ) -> Any:
@@ -172,6 +176,7 @@ class Loops(Layer):
         data = one_batch((x, y, sample_weight), self._ranks(), weights)
         return self._on_batch("_train_afresh", data, return_dict)
 
+    @filtered
     def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False) -> Any:
         """Like `train_on_batch`, without the training."""
         self._require_compiled("test_on_batch")
@@ -180,8 +185,12 @@ class Loops(Layer):
 
     def predict_on_batch(self, x: Any) -> Any:
         """The outputs for one batch, with the least overhead."""
-        data = clean(x, "x") if type(x) is np.ndarray else one_batch((x, None, None), self._ranks())
-        return self._steps.run(self, "predict_step", data)
+        try:  # As `filtered` does, without the cost of its call.
+            data = clean(x, "x") if type(x) is np.ndarray else one_batch((x, None, None), self._ranks())
+            return self._steps.run(self, "predict_step", data)
+        except Exception as error:
+            drop_our_frames(error)
+            raise
 
     def _on_batch(self, method: str, data: Any, return_dict: bool) -> Any:
         return self._returned(last_logs(self._steps.run(self, method, data)), return_dict)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+import itertools
+from collections.abc import Hashable, Iterator
 from typing import Any
 
 import numpy as np
 
-from kerasish import tree
+from kerasish import config, tree
 from kerasish._engine.compiler.concrete import Compiled
 from kerasish._engine.compiler.recent import Recent
 from kerasish._engine.core import context, dtypes
@@ -16,6 +17,8 @@ from kerasish._engine.core.errors import TracingError, warn
 from kerasish._engine.core.observed import observe, subscribe
 from kerasish._engine.core.tensor import Spec, Tensor
 from kerasish._engine.primitives.index import BadIdError
+from kerasish._engine.runtime import room
+from kerasish._engine.runtime.interrupts import uninterrupted
 from kerasish.data.sources import Arrays, Block
 
 
@@ -90,7 +93,7 @@ class Steps:
 
     def run(self, model: Any, method: str, data: Any, count: int | None = None) -> Any:
         """The step's results as arrays. With `count`, they and the data have that many steps as a first axis."""
-        if not model.run_eagerly:
+        if not (model.run_eagerly or config.is_check_numerics_enabled()):
             traced = self.trace(model, method, data, count is not None)
             if traced.compiled is not None:
                 results = traced.compiled.run([data] if type(data) is np.ndarray else _present(data), count)
@@ -98,7 +101,7 @@ class Steps:
         if count is not None:
             rounds = [self.run(model, method, _filled(data, [a[n, ...] for a in _present(data)])) for n in range(count)]
             return tree.map_structure(lambda *parts: np.stack(parts), *rounds, none_is_leaf=False)
-        with context.eagerly():
+        with context.eagerly(), uninterrupted():
             results = getattr(model, method)(_filled(data, map(as_tensor, _present(data))))
             return _filled(results, [as_tensor(leaf).numpy() for leaf in _present(results)])
 
@@ -133,6 +136,15 @@ def _check_batches(plan: Any, arrays: list[np.ndarray], rows: int, first_row: in
         return
     for start in range(0, len(arrays[0]), rows):
         _check_batches(plan, [array[start : start + rows] for array in arrays], rows, first_row + start)
+
+
+def gathered(blocks: Iterator[Any], steps: int | None) -> list[Any]:
+    """The results of all blocks, unless the first shows that those of all `steps` cannot fit in memory."""
+    found = list(itertools.islice(blocks, 1))
+    size = sum(array.nbytes // len(array) for array in _present(found)) * (steps or 0)
+    if steps != 1:
+        room.require(2 * size, "Gathering and joining all outputs", "Predict a part of the rows at a time.")
+    return [*found, *blocks]
 
 
 def last_logs(results: Any, block: Block | None = None) -> dict[str, Any]:

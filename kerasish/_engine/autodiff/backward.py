@@ -11,9 +11,10 @@ from typing import Any
 
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.dtypes import FLOATS
+from kerasish._engine.core.errors import extend
 from kerasish._engine.core.graph import Graph, Node
 from kerasish._engine.core.indexed_slices import IndexedSlices, Patch
-from kerasish._engine.core.naming import in_scope
+from kerasish._engine.core.naming import GRADIENT, in_scope
 from kerasish._engine.core.primitive import apply
 from kerasish._engine.core.sizes import is_known
 from kerasish._engine.core.tensor import Tensor
@@ -23,7 +24,6 @@ from kerasish._engine.primitives.reduce import sum_
 from kerasish._engine.primitives.shape import concatenate, full, identity, pad, reshaped
 
 Cotangent = Tensor | IndexedSlices
-GRADIENT = "(gradient)"  # Ends the scope of what the walk emits.
 
 
 def open_operands(node: Node, live: Any) -> list[bool]:
@@ -65,7 +65,11 @@ def backward(nodes: Sequence[Node], seeds: Iterable[tuple[Tensor, Any]], sources
         wanted = open_operands(node, live)
         if any(wanted):
             with in_scope((*node.outputs[0].scope, GRADIENT)):
-                parts = _apply_rule(node, [collect(tensor) for tensor in node.outputs], wanted)
+                try:
+                    parts = _apply_rule(node, [collect(tensor) for tensor in node.outputs], wanted)
+                except FloatingPointError as error:
+                    extend(error, f"in the gradient of the op {node.primitive.name}")
+                    raise
                 for tensor, part, want in zip(node.inputs, parts, wanted, strict=True):
                     if want and part is not None:
                         pending[tensor].append(_unbroadcast(part, tensor) if isinstance(part, Tensor) else part)

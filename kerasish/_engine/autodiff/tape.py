@@ -11,7 +11,7 @@ from kerasish._engine.autodiff.backward import backward, open_operands
 from kerasish._engine.core import context
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.dtypes import FLOATS
-from kerasish._engine.core.errors import user_line
+from kerasish._engine.core.errors import filtered, user_line
 from kerasish._engine.core.graph import Node
 from kerasish._engine.core.observed import observe
 from kerasish._engine.core.sizes import may_match
@@ -96,6 +96,7 @@ class GradientTape:
     def tracks(self, tensor: Any) -> bool:
         return tensor in self._tracked
 
+    @filtered
     def gradient(
         self, target: Any, sources: Any, output_gradients: Any = None, unconnected_gradients: str = "none"
     ) -> Any:

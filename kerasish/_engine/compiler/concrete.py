@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from kerasish._engine.compiler.passes.prune import prune, strip
+from kerasish._engine.compiler.recent import made_once
 from kerasish._engine.compiler.recorded import Callee
 from kerasish._engine.core import context
 from kerasish._engine.core.graph import Graph
@@ -32,7 +32,7 @@ class Compiled:
         for thing in traced.observed:
             subscribe(self, thing)
 
-    @functools.cached_property
+    @made_once
     def executable(self) -> Any:
         from kerasish._engine.compiler.executable import Executable
 
@@ -40,7 +40,7 @@ class Compiled:
         numbers = {variable: n for n, variable in enumerate(traced.read, self._count + len(traced.captured))}
         return Executable(traced.graph, [numbers[variable] for variable in traced.written], self._count)
 
-    @functools.cached_property
+    @made_once
     def checks(self) -> tuple[Any, list[int]] | None:
         """A plan for those checks that need nothing but the arguments, and the numbers of the arguments it takes.
 
@@ -64,7 +64,7 @@ class Compiled:
         ).plan
         return None if plan is None else (plan, numbers)
 
-    @functools.cached_property
+    @made_once
     def _callee(self) -> Callee:
         return Callee(self.traced.graph)
 

@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from kerasish import tree
+from kerasish import config, tree
 from kerasish._engine.compiler.concrete import Compiled
 from kerasish._engine.compiler.recent import Recent
 from kerasish._engine.core import context, dtypes
 from kerasish._engine.core.convert import as_tensor
-from kerasish._engine.core.errors import user_line
+from kerasish._engine.core.errors import filtered, user_line
 from kerasish._engine.core.graph import Graph
 from kerasish._engine.core.indexed_slices import IndexedSlices
 from kerasish._engine.core.tensor import Spec, Tensor
@@ -130,7 +130,7 @@ class ConcreteFunction:
                 f"{user_line()} calls a concrete function with other arguments than it was traced for ({expected}). "
                 f"Call {self._owner._name} itself, which traces again when it must."
             )
-        return self._run(tensors)
+        return self._owner(*args, **kwargs) if config.is_check_numerics_enabled() else self._run(tensors)
 
     def __str__(self) -> str:
         return str(self.graph)
@@ -188,14 +188,16 @@ class Function:
             )
         return self._traces.get(key, lambda: ConcreteFunction(self, layout, specs, key)), tensors
 
+    @filtered
     def get_concrete_function(self, *args: Any, **kwargs: Any) -> ConcreteFunction:
         """The trace for these arguments, which may be `TensorSpec`s. With none, for the `input_signature`."""
         if not args and not kwargs and self.input_signature is not None:
             args = tuple(tree.map_structure(lambda x: TensorSpec(x.shape, x.dtype), list(self.input_signature)))
         return self._trace(args, kwargs)[0]
 
+    @filtered
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if self.run_eagerly or context.is_tracing():
+        if self.run_eagerly or context.is_tracing() or config.is_check_numerics_enabled():
             layout, tensors, _ = self._take_apart(args, kwargs)
             args, kwargs = layout.filled(tensors)
             return self.python_function(*args, **kwargs)

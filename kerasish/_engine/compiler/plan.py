@@ -12,6 +12,10 @@ from kerasish._engine.compiler.memory import Buffer, View
 from kerasish._engine.core.dtypes import NUMPY
 from kerasish._engine.core.graph import Graph
 from kerasish._engine.kernels import protocol
+from kerasish._engine.runtime import room
+from kerasish._engine.runtime.interrupts import uninterrupted
+
+new_result = np.empty  # The checked mode of the tests puts guard zones around these.
 
 
 class Plan:
@@ -40,6 +44,8 @@ class Plan:
         assembler.jump_unless(protocol.REPEATS, 0, top)
         (self._steps,) = assembler.blocks
         self._program = assembler.assemble(self._steps)
+        self._result_bytes = sum(view.size * view.itemsize for view in outputs)
+        self._run = uninterrupted()(self._program.run) if state and self.numpy_steps else self._program.run
 
     def run(
         self, addresses: list[int], repeats: int | None = None, timings: list[Any] | None = None
@@ -49,9 +55,13 @@ class Plan:
         With `timings`, each step and its seconds are appended to that list.
         """
         lead = () if repeats is None else (repeats,)
-        results = [np.empty(lead + shape, dtype) for shape, dtype in self._results]
-        program = self._program if timings is None else self._timed(timings)
-        program.run(addresses + [result.ctypes.data for result in results], repeats or 1)
+        if (size := self._result_bytes * (repeats or 1)) < room.LARGE:
+            results = [new_result(lead + shape, dtype) for shape, dtype in self._results]
+        else:
+            with room.claimed(size + self._program.lacking(), "One step, with its results,"):
+                results = [new_result(lead + shape, dtype) for shape, dtype in self._results]
+        run = self._run if timings is None else self._timed(timings).run
+        run(addresses + [result.ctypes.data for result in results], repeats or 1)
         return results
 
     def _timed(self, timings: list[Any]) -> Any:

@@ -6,7 +6,6 @@ That one is called in the same way, so an outer tape can differentiate it in tur
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ import numpy as np
 
 from kerasish._engine.autodiff.backward import flatten_cotangents, pull_back, unflatten_cotangents
 from kerasish._engine.compiler.passes.prune import prune, strip
-from kerasish._engine.compiler.recent import Recent
+from kerasish._engine.compiler.recent import Recent, made_once
 from kerasish._engine.core import context
 from kerasish._engine.core.dtypes import FLOATS
 from kerasish._engine.core.graph import Graph, Node
@@ -42,7 +41,7 @@ class Callee:
         callee = self._forwards.get(tracked, lambda: self._with_saved_values(tracked)) if any(tracked) else self
         return compiled_call(*operands, callee=callee)[: len(self.graph.outputs)]
 
-    @functools.cached_property
+    @made_once
     def executable(self) -> Any:
         from kerasish._engine.compiler.executable import Executable
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+GRADIENT = "(gradient)"  # Ends the scope of what the backward walk emits.
 _counters: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
 _scopes: ContextVar[tuple[str, ...]] = ContextVar("kerasish_name_scopes", default=())
 

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from kerasish._engine.core import context
+from kerasish import config
+from kerasish._engine.core import context, dtypes, numerics
 from kerasish._engine.core.graph import Graph, Node
 from kerasish._engine.core.tensor import Spec, Tensor, escape_error
+from kerasish._engine.runtime import room
 
 PRIMITIVES: dict[str, Primitive] = {}
 
@@ -87,9 +90,16 @@ def evaluate(primitive: Primitive, operands: Sequence[Tensor], params: dict[str,
         from kerasish._engine.compiler.eager import run_kernel
 
         arrays = run_kernel(primitive, operands, params)
-    else:
+    elif primitive.view or primitive.multiple or primitive.on_host or math.prod(specs[0].shape) < room.LARGE // 8:
         arrays = primitive.run_reference([operand.array for operand in operands], params)
-    return wrap_results(arrays, specs)
+    else:
+        size = math.prod(specs[0].shape) * dtypes.NUMPY[specs[0].dtype].itemsize
+        with room.claimed(size, f"The result of {primitive.name}, {specs[0]},"):
+            arrays = primitive.run_reference([operand.array for operand in operands], params)
+    results = wrap_results(arrays, specs)
+    if config.is_check_numerics_enabled():
+        numerics.check(primitive, operands, results)
+    return results
 
 
 def wrap_results(arrays: Sequence[Any], specs: Sequence[Spec], trace: Any = None) -> list[Tensor]:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import operator
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,7 @@ from kerasish._engine.core.operand import Concrete
 from kerasish._engine.core.primitive import Primitive
 from kerasish._engine.core.sizes import may_match, with_nones
 from kerasish._engine.core.tensor import Tensor, escape_error
+from kerasish._engine.runtime import room
 
 # The gradient for a variable is the sum over all its reads, and none flows into what was assigned.
 # In a graph, that is a gradient which passes from each value to the one that it replaced.
@@ -72,7 +75,13 @@ class Variable(Concrete):
         with context.eagerly():
             value = self._first_value(initializer, shape, dtype)
         self.shape, self.dtype = value.shape, value.dtype
-        self._adopt(value)
+        with nullcontext() if value.array.flags.c_contiguous else self._room_for(self.shape, self.dtype):
+            self._adopt(value)
+
+    def _room_for(self, shape: Any, dtype: str) -> Any:
+        advice = "Make its layer smaller. An optimizer such as Adam needs twice that again, and plain SGD nothing."
+        size = math.prod(shape) * dtypes.NUMPY[dtype].itemsize
+        return room.claimed(size, f'Variable "{self.path}" of shape {shape}', advice)
 
     def _first_value(self, initializer: Any, shape: Any, dtype: Any) -> Tensor:
         if isinstance(initializer, str):
@@ -87,7 +96,8 @@ class Variable(Concrete):
             if shape is None:
                 raise ValueError(f'Variable "{self.path}": a callable initializer needs a shape.')
             dtype = dtypes.standardize_dtype(dtype)
-            initializer = initializer(shape, dtype=dtype)
+            with self._room_for(shape, dtype):
+                initializer = initializer(shape, dtype=dtype)
         value = as_tensor(initializer, dtype)
         if value.array is None:
             raise ValueError(f'Variable "{self.path}" cannot start from a traced tensor. Create it first, then assign.')
@@ -106,7 +116,8 @@ class Variable(Concrete):
         """The array and its address, for a plan. A writer gets memory that no tensor or tape holds."""
         if writing:
             if self._shared:
-                array = aligned_copy(self._storage[0])
+                with self._room_for(self.shape, self.dtype):
+                    array = aligned_copy(self._storage[0])
                 self._storage, self._shared = (array, array.ctypes.data), False
             self.version += 1
         return self._storage

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from kerasish._engine.kernels import protocol
-from kerasish._engine.runtime import loader
+from kerasish._engine.runtime import loader, room
 from kerasish._engine.runtime.team import KERNEL, team, thread_count
 
 _arenas: list[tuple[np.ndarray, int]] = []  # Shared by all programs: one for each thread that ever ran at once.
@@ -26,12 +26,8 @@ def _borrow_arena(size: int) -> tuple[np.ndarray, int]:
         del arena
     except IndexError:
         pass
-    try:
+    with room.claimed(size, "One step"):
         memory = np.empty(size + 64, np.uint8)
-    except MemoryError:
-        raise MemoryError(
-            f"One step needs {size / 2**30:.1f} GiB of working memory. Use a smaller batch size."
-        ) from None
     return memory, memory.ctypes.data + -memory.ctypes.data % 64
 
 
@@ -54,6 +50,10 @@ class Program:
         self._blank[protocol.PROGRAM] = self.code.ctypes.data
         self._execute = KERNEL(loader.executor())
         self.is_parallel &= thread_count() > 1
+
+    def lacking(self) -> int:
+        """The working memory that a run would add to what the process holds."""
+        return max(0, self.arena_size - max([len(memory) for memory, _ in _arenas], default=0))
 
     def run(self, addresses: list[int], repeats: int = 1) -> None:
         """Run with `addresses` in the first free slots."""

@@ -16,7 +16,7 @@ __version__ = "0.1.0"
 
 # Imported when first used, so that a script pays only for what it needs.
 _MODULES = (
-    *("activations", "backend", "callbacks", "constraints", "datasets", "initializers", "layers"),
+    *("activations", "backend", "callbacks", "constraints", "datasets", "distribution", "initializers", "layers"),
     *("losses", "metrics", "models", "optimizers", "random", "regularizers", "saving", "utils", "wrappers"),
 )
 _MEMBERS = {

@@ -6,8 +6,11 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+
+from kerasish import _cluster
 
 
 def _flush(path: str) -> None:
@@ -65,3 +68,16 @@ def atomic_write(path: str | os.PathLike[str]) -> Iterator[str]:
             os.remove(temporary)
     with suppress(OSError):  # The rename is durable once the folder is. Not every system can flush one.
         _flush(folder)
+
+
+def write_once(path: str | os.PathLike[str], write: Callable[[], object]) -> None:
+    """Call `write`. Of several ranks only the first does, and any other that comes here waits until it has."""
+    group = _cluster.group()
+    if group is None:
+        write()
+    elif not group.write_once(os.fsdecode(path), write):
+        print(
+            f"kerasish: rank {group.rank} has not written {os.fsdecode(path)}, as only rank 0 writes. "
+            "For a file of its own, save inside `with distribution.alone():`.",
+            file=sys.stderr,
+        )

@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from kerasish._cluster import is_chief
+
 _PATIENCE = 0.1  # Seconds before a bar appears. Shorter work, such as one prediction, never imports tqdm.
 _interactive = True
 _on_screen: Any = None  # The tqdm bar that was drawn last, while it holds the cursor's line.
@@ -42,7 +44,9 @@ def erase_bar() -> None:
 
 
 def print_message(message: str) -> None:
-    """Show whole lines, above any bar that is moving."""
+    """Show whole lines, above any bar that is moving. Of several ranks, only the first does."""
+    if not is_chief():
+        return
     if not _interactive:
         logging.getLogger("kerasish").info(message)
     else:
@@ -58,7 +62,7 @@ def _printable(text: str) -> str:
 def _can_redraw() -> bool:
     """Whether a carriage return redraws the line. In a file it would keep every frame."""
     in_notebook = type(sys.stdout).__module__.startswith(("ipykernel", "google.colab"))
-    return _interactive and (in_notebook or (hasattr(sys.stdout, "isatty") and sys.stdout.isatty()))
+    return _interactive and is_chief() and (in_notebook or (hasattr(sys.stdout, "isatty") and sys.stdout.isatty()))
 
 
 def _duration(seconds: float) -> str:

@@ -1,6 +1,6 @@
 """Random tensors. A draw is a hash of a seed, a call counter and the element's position.
 
-So it is the same eager and compiled, on any number of threads, and it fuses with its neighbours.
+So it is the same eager and compiled, on any number of threads or ranks, and it fuses with its neighbours.
 Every function takes a `seed`: a `SeedGenerator` gives new numbers on each call, an int gives the same
 ones each time, and `None` stands for a global generator.
 """
@@ -14,16 +14,17 @@ from typing import Any
 import numpy as np
 
 from kerasish._config_capture import Configurable
-from kerasish._engine.core import context, dtypes, naming
+from kerasish._engine.core import context, dtypes, naming, sharding
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.operand import Concrete
 from kerasish._engine.core.sizes import Shape, Size, may_equal, with_nones
 from kerasish._engine.core.tensor import Spec, Tensor
 from kerasish._engine.core.variable import Variable
+from kerasish._engine.parallel.draws import place_of, positions_in_batch
 from kerasish._engine.primitives import elementwise as e
 from kerasish._engine.primitives.index import gather, host_call
 from kerasish._engine.primitives.reduce import argmax, argsort
-from kerasish._engine.primitives.shape import broadcast_to, insert_axis, move_axis, positions, row
+from kerasish._engine.primitives.shape import broadcast_to, insert_axis, move_axis, row
 from kerasish._lacking import lacking_in
 from kerasish._symbolic import op
 
@@ -64,7 +65,7 @@ class SeedGenerator(Configurable):
 
     def next(self, ordered: bool = True) -> Tensor:
         """The present state, which then moves on by one draw or, if not `ordered`, jumps far away."""
-        with context.untaped():
+        with context.untaped(), sharding.doing(None):  # It moves alike on all ranks.
             state = self.state.value
             if ordered:
                 self.state.assign(state + np.array([0, 1], np.uint32))
@@ -106,7 +107,7 @@ def _shape(shape: Any) -> Shape:
 def _bits(key: Tensor, shape: Shape, stream: int = 0) -> Tensor:
     """32 random bits for each element. The streams of one key are independent."""
     seed = row(key, 0) + np.uint32(stream * 0x632BE5AB % 2**32) if stream else row(key, 0)
-    return e.random_bits(seed, row(key, 1), as_tensor(positions(shape=shape), "uint32"))
+    return e.random_bits(seed, row(key, 1), positions_in_batch(shape))
 
 
 def _long_bits(key: Tensor, shape: Shape, stream: int = 0) -> Tensor:
@@ -252,8 +253,9 @@ def shuffle(x: Any, axis: int = 0, seed: Any = None) -> Any:
 def on_host(sample: Callable[..., Any], shape: Any, dtype: Any, seed: Any, *parameters: Any) -> Tensor:
     """`sample(numpy_generator, *parameters)`, for draws that retry and so have no fixed formula. No gradient."""
     shape, dtype = _shape(shape), dtypes.standardize_dtype(dtype)
+    key, start = _key(seed), place_of(shape)[2]
     return host_call(
-        _key(seed),
+        key + np.array([start * 0x632BE5AB % 2**32, 0], np.uint32) if start else key,  # Ranks must not draw alike.
         *[broadcast_to(as_tensor(parameter, "float64"), shape=shape) for parameter in parameters],
         function=lambda key, *arrays: np.asarray(sample(np.random.default_rng(key), *arrays), dtype),
         spec=lambda key, *tensors: Spec(tensors[0].shape if tensors else shape, dtype),

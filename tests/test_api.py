@@ -13,9 +13,9 @@ MODULES = [
     "kerasish",
     *(
         f"kerasish.{name}"
-        for name in """activations backend callbacks config constraints datasets initializers layers losses metrics
-        models ops ops.image ops.nn ops.numpy optimizers optimizers.schedules random regularizers saving tree utils
-        wrappers""".split()
+        for name in """activations backend callbacks config constraints datasets distribution initializers layers losses
+        metrics models ops ops.image ops.nn ops.numpy optimizers optimizers.schedules random regularizers saving tree
+        utils wrappers""".split()
     ),
 ]
 # Their own tests compare these modules' signatures.

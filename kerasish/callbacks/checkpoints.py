@@ -12,16 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from kerasish import random, tree
+from kerasish import _cluster
 from kerasish._engine.core.errors import warn
-from kerasish._engine.core.variable import Variable
 from kerasish._files import atomic_write
 from kerasish._progress import print_message
 from kerasish.callbacks.callback import Callback, Logs
 from kerasish.callbacks.history import History
 from kerasish.callbacks.loggers import ProgbarLogger
 from kerasish.callbacks.monitor import Monitor
-from kerasish.optimizers import Optimizer
 
 
 class _Clock:
@@ -106,7 +104,8 @@ class ModelCheckpoint(Monitor):
             path = self.filepath.format(**{**logs, "epoch": epoch + 1})
         except KeyError as error:
             raise KeyError(f"ModelCheckpoint: filepath names {error}, but the logs hold {', '.join(logs)}.") from None
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        if _cluster.is_chief():
+            os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
         (self.model.save_weights if self.save_weights_only else self.model.save)(path)
         if value is not None:
             self.best = value
@@ -124,7 +123,7 @@ class BackupAndRestore(Callback):
     """Lets `fit` go on where it was stopped, to the same result: run the same script again.
 
     The backup holds the weights, the optimizer, the metrics, the order of shuffling, the random streams, and the
-    progress of callbacks such as `EarlyStopping`.
+    progress of callbacks such as `EarlyStopping`. Under a distribution, only rank 0 needs to reach the folder.
 
     Args:
         backup_dir: a folder for this run alone.
@@ -155,7 +154,8 @@ class BackupAndRestore(Callback):
         return is_ours and not isinstance(other, History | ProgbarLogger) and type(other).__name__ != "LambdaCallback"
 
     def on_train_begin(self, logs: Logs = None) -> None:
-        self._resumed = backup = self._read()
+        backup = _cluster.gather(self._read() if _cluster.is_chief() else None, "BackupAndRestore's start")[0]
+        self._resumed = backup
         if backup is None:
             return
         self.model._prepare_step()
@@ -183,6 +183,8 @@ class BackupAndRestore(Callback):
         self._write(epoch + 1, 0)
 
     def on_train_end(self, logs: Logs = None) -> None:
+        if not _cluster.is_chief():
+            return
         if self.delete_checkpoint:
             for path in reversed(self._paths):
                 with contextlib.suppress(FileNotFoundError):
@@ -194,15 +196,6 @@ class BackupAndRestore(Callback):
                 {**backup, "notes": {**backup["notes"], "stopped": False}}
             )  # The stop is done: the next run goes on.
 
-    def _variables(self) -> list[Variable]:
-        """All that a step may change. Attributes hold the optimizers, and the states of stateful layers."""
-        found = [*self.model.variables, *self.model.metrics_variables, random._global_generator.state]
-        for layer in self.model._family():
-            for name, value in sorted(vars(layer).items()):
-                for held in tree.flatten(value) if isinstance(value, list | tuple) or name == "optimizer" else [value]:
-                    found += held.variables if isinstance(held, Optimizer) else [held] * isinstance(held, Variable)
-        return list(dict.fromkeys(found))
-
     def _callbacks(self) -> dict[str, Any]:
         counts: Counter[str] = Counter()
         found = {}
@@ -212,7 +205,9 @@ class BackupAndRestore(Callback):
         return found
 
     def _write(self, epoch: int, steps: int) -> None:
-        arrays = {f"variable_{number}": variable.numpy() for number, variable in enumerate(self._variables())}
+        if not _cluster.is_chief():
+            return
+        arrays = {f"variable_{number}": variable.numpy() for number, variable in enumerate(self.model._state())}
         progress = {}
         for key, callback in self._callbacks().items():
             values = {name: np.asarray(getattr(callback, name)) for name in _PROGRESS if hasattr(callback, name)}
@@ -255,7 +250,7 @@ class BackupAndRestore(Callback):
         return None
 
     def _restore(self, backup: dict[str, Any]) -> dict[str, Any]:
-        variables, notes = self._variables(), backup["notes"]
+        variables, notes = self.model._state(), backup["notes"]
         arrays = [array for name, array in backup.items() if name.startswith("variable_")]
         if notes["format"] != 1 or [array.shape for array in arrays] != [variable.shape for variable in variables]:
             raise ValueError(

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from kerasish._extras import require
+from kerasish._files import write_once
 from kerasish.callbacks.callback import Callback, Logs
 
 
@@ -53,7 +54,7 @@ class History(Callback):
         for number, name in enumerate(names, 1):
             self._draw(figure.add_subplot(rows, columns, number), name)
         if to_file:
-            figure.savefig(to_file, dpi=150)
+            write_once(to_file, lambda: figure.savefig(to_file, dpi=150))
         return figure
 
     def _draw(self, axes: Any, name: str) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from kerasish._cluster import is_chief
 from kerasish._progress import Bar
 from kerasish.callbacks.callback import Callback, Logs
 
@@ -96,6 +97,8 @@ class CSVLogger(Callback):
         self._header: list[str] = []
 
     def on_train_begin(self, logs: Logs = None) -> None:
+        if not is_chief():
+            return
         # Opened now, so that a bad path fails before any training, and then once an epoch, so that no row is lost.
         with open(self.filename, "a+" if self.append else "w+", newline="", encoding="utf-8") as file:
             file.seek(0)
@@ -107,6 +110,8 @@ class CSVLogger(Callback):
             )
 
     def on_epoch_end(self, epoch: int, logs: Logs = None) -> None:
+        if not is_chief():
+            return
         row = {name: _cell(value) for name, value in {"epoch": epoch, **(logs or {})}.items()}
         if added := sorted(row.keys() - {"epoch", *self._header}):
             self._widen([*(self._header or ["epoch"]), *added])

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from kerasish._cluster import is_chief
 from kerasish._config_capture import refuse
 from kerasish._extras import require
 from kerasish._outline import calls_of, kind_of
@@ -105,7 +106,7 @@ class TensorBoard(Callback):
         return self.update_freq != "epoch" or self._overrides_batch_hooks_of(TensorBoard)
 
     def _write(self, run: str, step: int, values: list[dict[str, Any]]) -> None:
-        if values:
+        if values and is_chief():
             if run not in self._runs:
                 self._runs[run] = _Run(os.path.join(self.log_dir, run))
             self._runs[run].write(step, values)
@@ -115,6 +116,8 @@ class TensorBoard(Callback):
         return self._steps if optimizer is None else int(np.asarray(optimizer.iterations))
 
     def on_train_begin(self, logs: Logs = None) -> None:
+        if not is_chief():
+            return
         self._runs = {"train": _Run(os.path.join(self.log_dir, "train"))}
         if self.write_graph and (graph := self._graph()):
             self._runs["train"]._append(graph_def=graph)

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 
 from kerasish._engine.core.errors import warn
-from kerasish.data.py_dataset import PyDataset
 from kerasish.data.sources import Block, Source
 
 
@@ -13,7 +12,8 @@ class Epochs:
     def __init__(self, source: Source, steps: int | None, name: str, restarts: bool = False) -> None:
         if steps is not None and (not hasattr(steps, "__index__") or steps < 1):
             raise ValueError(f"{name} must be a positive integer or None, got {steps!r}.")
-        self.source, self._steps, self._name, self._restarts = source, steps, name, restarts
+        self.source, self._name, self._restarts = source, name, restarts
+        self._steps = None if steps is None else source.steps_for(steps, restarts)
         self._pass: Iterator[Block] | None = None
         self._number = self._skip = 0
         self._seen: int | None = None
@@ -33,11 +33,10 @@ class Epochs:
 
     def epoch(self, most: Callable[[], int], done: int = 0) -> Iterator[tuple[int, Block]]:
         """Each block, after the number of its first step."""
-        steps, length, dataset = self._steps, self.source.length, getattr(self.source, "batches", None)
+        steps, length = self._steps, self.source.length
         wraps = steps is not None and length is not None and steps < length
         self._most = most if steps is None else lambda: min(most(), steps - done)
-        if isinstance(dataset, PyDataset):
-            dataset.on_epoch_begin()
+        self.source.call_hook("on_epoch_begin")
         is_fresh = False
         while steps is None or done < steps:
             if self._pass is None:
@@ -54,8 +53,7 @@ class Epochs:
                 break
         if self._restarts or (length is not None and not wraps):
             self._pass = None
-        if isinstance(dataset, PyDataset):
-            dataset.on_epoch_end()
+        self.source.call_hook("on_epoch_end")
 
     def _report_end(self, done: int) -> None:
         wanted = self._steps or (self._seen and not done)

@@ -11,7 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kerasish import tree
+from kerasish._cluster import Group
 from kerasish._engine.core.errors import warn
+from kerasish._engine.core.sharding import Shard
 from kerasish.data.columns import Column, arrays_in, clean, is_array
 from kerasish.data.packing import ClassWeights, pack_x_y_sample_weight, unpack_x_y_sample_weight
 from kerasish.data.py_dataset import PyDataset, read_batches
@@ -26,6 +28,7 @@ class Block(NamedTuple):
 
     data: Any
     count_of_steps: int
+    shard: Shard | None = None  # Which rows of each batch they are, if not all.
 
 
 def _each(function: Callable[[Any], Any], structure: Any) -> Any:
@@ -56,7 +59,11 @@ class Source:
     seed: int | None = None
     """For shuffling."""
 
-    _has_warned = False
+    group: Group | None = None
+    """The ranks that share each batch."""
+
+    fault: str | None = None
+    """The warning that has been given about values in the data."""
 
     def read(self, number: int, skip: int, most: Callable[[], int]) -> Iterator[Block]:
         """One pass, from batch `skip` on. No block is longer than `most()` says when it is asked for."""
@@ -66,20 +73,22 @@ class Source:
         """The first batch, which is not used up."""
         return next(self.read(0, 0, lambda: 1))
 
+    def steps_for(self, batches: int, restarts: bool) -> int:
+        """The steps that an epoch of so many of the user's batches takes."""
+        return batches
+
+    def call_hook(self, name: str) -> None:
+        """Call the data set's `on_epoch_begin` or `on_epoch_end`, if it is one that has them."""
+
     def _order(self, number: int, count: int) -> Any:
         return np.random.default_rng([self.seed or 0, number]).permutation(count)
 
     def _look_for_nan(self, batch: Any, rows: Any, place: str = "") -> None:
         for name, part in zip(NAMES, unpack_x_y_sample_weight(batch), strict=True):
             for array in tree.flatten(part):
-                if (
-                    not self._has_warned
-                    and array is not None
-                    and array.dtype.kind == "f"
-                    and not np.isfinite(array).all()
-                ):
-                    self._has_warned = True
-                    warn(f"{name} holds {self._first_nan(array, name, rows)}{place}. Drop or fill such values.")
+                if not self.fault and array is not None and array.dtype.kind == "f" and not np.isfinite(array).all():
+                    self.fault = f"{name} holds {self._first_nan(array, name, rows)}{place}. Drop or fill such values."
+                    warn(self.fault)
 
     def _first_nan(self, array: np.ndarray, name: str, rows: Any) -> str:
         row, *rest = np.unravel_index(np.isfinite(array).argmin(), array.shape)
@@ -131,10 +140,16 @@ class Arrays(Source):
 
     def classes(self) -> set[Any] | None:
         """The classes among the targets, if those look like one array of a few labels or one-hot rows."""
-        y, found = self.parts[1], set()
+        y = self.parts[1]
         if not isinstance(y, Column) or len(y.data.shape) > 2:
             return None
-        for rows in self._stretches(y.row_bytes):
+        found = self._own_classes(y)
+        everyone = [found] if self.group is None else self.group.gather(found, "the look at the classes")
+        return None if None in everyone else {number for each in everyone for number in each or ()}
+
+    def _own_classes(self, y: Column) -> set[Any] | None:
+        found = set()
+        for rows, _, _ in self.in_order(y.row_bytes):
             targets = y.take(rows)
             is_hot = (
                 targets.ndim == 1
@@ -154,25 +169,49 @@ class Arrays(Source):
         span = max(1, _BLOCK_BYTES // max(1, row_bytes))
         return (slice(start, min(self.rows, start + span)) for start in range(0, self.rows, span))
 
+    def own_rows(self, start: int, count: int, size: int) -> tuple[Any, Shard | None]:
+        """Of `count` batches of `size` rows from `start`, the rows that this process computes on, and their shard."""
+        if self.group is None:
+            return slice(start, start + count * size), None
+        shard = Shard.of(self.group, size)
+        if count == 1:
+            return slice(start + shard.first, start + shard.first + shard.rows), shard
+        return (start + shard.first + size * np.arange(count)[:, None] + np.arange(shard.rows)).ravel(), shard
+
+    def in_order(self, row_bytes: int) -> Iterator[tuple[Any, int, int]]:
+        """This process's rows of an unshuffled pass, in blocks of a few megabytes, each with `_next_block`'s pair."""
+        start, longest = 0, max(1, _BLOCK_BYTES // max(1, self.batch_size * row_bytes))
+        while start < self.rows:
+            count, size = self._next_block(start, longest)
+            rows, shard = self.own_rows(start, count, size)
+            if shard is None or not shard.stands_in:
+                yield rows, count, size
+            start += count * size
+
+    def _next_block(self, start: int, most: int) -> tuple[int, int]:
+        """How many batches from row `start` make a block, and their size. A short last one is a block of its own."""
+        left = self.rows - start
+        return max(1, min(most, left // self.batch_size)), min(left, self.batch_size)
+
     def take(self, rows: Any) -> Any:
         x, y, weights = _each(lambda column: column.take(rows), self.parts)
         return pack_x_y_sample_weight(x, y, weights if self.class_weights is None else self.class_weights(y))
 
     def read(self, number: int, skip: int, most: Callable[[], int]) -> Iterator[Block]:
-        size, order = self.batch_size, None if self.seed is None else self._order(number, self.rows)
+        order = None if self.seed is None else self._order(number, self.rows)
         row_bytes = sum(column.row_bytes for column in self._columns())
-        start, longest = skip * size, max(1, _BLOCK_BYTES // max(1, size * row_bytes))
+        start, longest = skip * self.batch_size, max(1, _BLOCK_BYTES // max(1, self.batch_size * row_bytes))
         while start < self.rows:
-            count = max(1, min(most(), longest, (self.rows - start) // size))
-            rows = slice(start, min(self.rows, start + count * size))
+            count, size = self._next_block(start, min(most(), longest))
+            rows, shard = self.own_rows(start, count, size)
             data = self.take(rows if order is None else order[rows])
-            if self._checked_rows < self.rows and not self._has_warned:
-                self._checked_rows += rows.stop - start
+            if self._checked_rows < self.rows and not self.fault:
+                self._checked_rows += count * size
                 if not all(a is None or a.dtype.kind != "f" or np.isfinite(a).all() for a in tree.flatten(data)):
                     for stretch in self._stretches(row_bytes):  # In the user's order, to name the first.
                         self._look_for_nan(self.take(stretch), stretch)
-            yield Block(_each(lambda a, n=count: a.reshape(n, len(a) // n, *a.shape[1:]), data), count)  # type: ignore[misc]
-            start = rows.stop
+            yield Block(_each(lambda a, n=count: a.reshape(n, len(a) // n, *a.shape[1:]), data), count, shard)  # type: ignore[misc]
+            start += count * size
 
 
 class Batches(Source):
@@ -198,14 +237,23 @@ class Batches(Source):
         self._peeked = itertools.chain([first], rest)
         return self._block(first)
 
+    def call_hook(self, name: str) -> None:
+        if isinstance(self.batches, PyDataset):
+            getattr(self.batches, name)()
+
+    def _indices(self, number: int, skip: int) -> Iterator[int]:
+        """The batches of a `PyDataset` to read in a pass."""
+        if self.length is None:
+            return itertools.count(skip)
+        if self.seed is None:
+            return iter(range(skip, self.length))
+        return iter(self._order(number, self.length).tolist()[skip:])
+
     def read(self, number: int, skip: int, most: Callable[[], int]) -> Iterator[Block]:
         dataset, batches, self._peeked = self.batches, self._peeked, None
         if isinstance(dataset, PyDataset):
-            length = self.length = dataset.num_batches
-            indices: Any = itertools.count(skip) if length is None else range(skip, length)
-            if length is not None and self.seed is not None:
-                indices = self._order(number, length).tolist()[skip:]
-            batches = read_batches(dataset, indices)
+            self.length = dataset.num_batches
+            batches = read_batches(dataset, self._indices(number, skip))
         else:
             batches = itertools.islice(batches or dataset, skip, None)
         for index, batch in enumerate(batches, skip):

@@ -10,7 +10,7 @@ import kerasish
 from kerasish import tree
 from kerasish._engine.compiler.passes.prune import prune, strip
 from kerasish._engine.compiler.passes.simplify import simplify
-from kerasish._engine.core import context
+from kerasish._engine.core import context, sharding
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.dtypes import standardize_dtype
 from kerasish._engine.core.graph import Graph
@@ -18,7 +18,7 @@ from kerasish._engine.core.sizes import Size, with_symbols
 from kerasish._engine.core.tensor import Spec, Tensor
 from kerasish._engine.core.tracing import Traced, trace
 from kerasish._extras import require
-from kerasish._files import atomic_write
+from kerasish._files import atomic_write, write_once
 from kerasish.export.builder import Builder
 from kerasish.export.rules import RULES
 
@@ -53,13 +53,17 @@ def export_model(
     if not model.built:
         raise ValueError(f'Model "{model.name}" has no weights to export yet. Call it on data, or fit it, first.')
     signature = _own_signature(model) if input_signature is None else list(input_signature)
-    with context.eagerly():
+    with context.eagerly(), sharding.alone():
         traced, output_names = _trace(model, signature)
         proto = to_onnx(traced, _names(signature, "input"), output_names, model.name, opset)
-    with atomic_write(filepath) as temporary, open(temporary, "wb") as file:
-        file.write(proto.SerializeToString())
-    if verbose or verbose is None:
-        print(f"Saved ONNX model at '{os.fspath(filepath)}'.")
+
+    def write() -> None:
+        with atomic_write(filepath) as temporary, open(temporary, "wb") as file:
+            file.write(proto.SerializeToString())
+        if verbose or verbose is None:
+            print(f"Saved ONNX model at '{os.fspath(filepath)}'.")
+
+    write_once(filepath, write)
 
 
 def _own_signature(model: Any) -> list[Any]:

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from kerasish import config, constraints, initializers, ops, regularizers
-from kerasish._config_capture import refuse
+from kerasish._engine.core import sharding
+from kerasish._engine.parallel.sums import batch_mean
 from kerasish.layers.arguments import checked_axes, known_size
 from kerasish.layers.core import Wrapper
 from kerasish.layers.dense import add_configured_weight, positive
@@ -27,7 +28,7 @@ class _Moments(NamedTuple):
     drift: Any
 
 
-def _moments(x: Any, axes: Sequence[int], weights: Any = None) -> _Moments:
+def _moments(x: Any, axes: Sequence[int], weights: Any = None, synchronized: bool = False) -> _Moments:
     """The mean and the biased variance, in two passes, so that a large mean costs no digits.
 
     `x` is centered on a copy of the mean that has no gradient. What that leaves out is `drift`, whose value is 0 and
@@ -36,6 +37,8 @@ def _moments(x: Any, axes: Sequence[int], weights: Any = None) -> _Moments:
     """
 
     def average(values: Any) -> Any:
+        if synchronized and (shard := sharding.shard()) is not None:
+            return batch_mean(values, axes, weights, shard)
         if weights is None:
             return ops.mean(values, axes, keepdims=True)
         return ops.sum(values * weights, axes, keepdims=True) / ops.maximum(ops.sum(weights, axes, keepdims=True), 1)
@@ -85,6 +88,8 @@ class BatchNormalization(_Standardizing):
 
     With `renorm`, training corrects the batch's statistics towards averages with `renorm_momentum`, by a factor
     within `renorm_clipping`'s "rmin" and "rmax" and a shift of at most its "dmax".
+
+    Under a distribution, each rank uses the statistics of its own rows, or with `synchronized` those of all.
     """
 
     def __init__(
@@ -109,7 +114,6 @@ class BatchNormalization(_Standardizing):
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
-        refuse(self, synchronized=synchronized)
         if not set(renorm_clipping or ()) <= {"rmin", "rmax", "dmax"}:
             raise ValueError(f"BatchNormalization: renorm_clipping takes rmin, rmax and dmax, got {renorm_clipping}.")
         self._set_affine(
@@ -148,7 +152,7 @@ class BatchNormalization(_Standardizing):
             if mask.ndim != len(others):
                 raise ValueError(f"{self._title}: the mask must have all of the input's axes but the channels.")
             mask = ops.expand_dims(ops.cast(mask, inputs.dtype), self.axis)
-        batch = _moments(inputs, others, mask)
+        batch = _moments(inputs, others, mask, self.synchronized)
         _track(self.moving_mean, batch.mean, self.momentum)
         if self.renorm:
             return self._renormalize(batch, shape)

@@ -6,8 +6,10 @@ import math
 from typing import Any
 
 from kerasish import config, ops
+from kerasish._engine.parallel.sums import batch_sums
 from kerasish._symbolic import op
 from kerasish.losses.alignment import paired
+from kerasish.ops.arguments import as_axes
 
 
 def _row_mean(x: Any) -> Any:
@@ -113,17 +115,23 @@ def poisson(y_true: Any, y_pred: Any) -> Any:
     return _row_mean(y_pred - y_true * ops.log(y_pred + config.epsilon()))
 
 
+def _sums(axis: Any, *terms: Any) -> Any:
+    """Each term's sum. One that takes in the rows is over the whole batch, if ranks share that."""
+    sums = [ops.sum(term, axis) for term in terms]
+    return batch_sums(*sums) if 0 in as_axes(axis, terms[0].ndim) else sums
+
+
 @op
 def dice(y_true: Any, y_pred: Any, axis: Any = None) -> Any:
     """`1 - 2 * sum(y_true * y_pred) / (sum(y_true) + sum(y_pred))`, over `axis` or over everything."""
     y_true, y_pred = paired("dice", y_true, y_pred)
-    return 1 - 2 * ops.sum(y_true * y_pred, axis) / (ops.sum(y_true, axis) + ops.sum(y_pred, axis) + config.epsilon())
+    hits, wanted, given = _sums(axis, y_true * y_pred, y_true, y_pred)
+    return 1 - 2 * hits / (wanted + given + config.epsilon())
 
 
 @op
 def tversky(y_true: Any, y_pred: Any, alpha: float = 0.5, beta: float = 0.5, axis: Any = None) -> Any:
     """`1 - hits / (hits + alpha * false alarms + beta * misses)`, summed over `axis` or over everything."""
     y_true, y_pred = paired("tversky", y_true, y_pred)
-    hits = ops.sum(y_true * y_pred, axis)
-    faults = ops.sum(alpha * (1 - y_true) * y_pred + beta * y_true * (1 - y_pred), axis)
+    hits, faults = _sums(axis, y_true * y_pred, alpha * (1 - y_true) * y_pred + beta * y_true * (1 - y_pred))
     return 1 - hits / (hits + faults + config.epsilon())

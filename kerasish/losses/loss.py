@@ -8,10 +8,11 @@ from typing import Any
 
 from kerasish import ops, tree
 from kerasish._config_capture import Configurable
-from kerasish._engine.core import dtypes, naming
+from kerasish._engine.core import dtypes, naming, sharding
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.observed import observe
 from kerasish._engine.core.tensor import Tensor
+from kerasish._engine.primitives.collective import sum_over_ranks
 from kerasish._registry import serialize_keras_object
 from kerasish.losses import alignment
 
@@ -90,12 +91,16 @@ class Loss(Configurable):
             values = ops.where(mask, values, 0)
         if self.reduction in ("none", None) or not values.ndim:
             return values
-        total = ops.sum(values)
+        # Of several ranks, each gives the value whose mean, weighted by their rows, is the whole batch's loss.
+        total, shard = ops.sum(values), sharding.known_shard()
         if self.reduction == "sum":
-            return total
+            return total if shard is None else total / shard.share
         counted = None if mask is None else ops.broadcast_to(ops.cast(mask, self.dtype), values.shape)
         if self.reduction == "mean_with_sample_weight" and weights is not None:
             counted = weights if counted is None else counted * weights
+        if shard is not None and (counted is not None or shard.is_ragged):
+            own = as_tensor(values.size if counted is None else ops.sum(counted), "float64")
+            return ops.divide_no_nan(total, as_tensor(sum_over_ranks(own, shard) * shard.share, total.dtype))
         if counted is None:
             count = math.prod(values.shape)
             return total if count == 0 else total / count

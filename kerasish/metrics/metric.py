@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import functools
+import inspect
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from kerasish._config_capture import Configurable
-from kerasish._engine.core import dtypes, naming
+from kerasish._engine.core import dtypes, naming, sharding
 from kerasish._engine.core.observed import observe
 from kerasish._engine.core.variable import Variable
+from kerasish._engine.parallel.state import alike
 
 
 def _held(value: Any, kind: type) -> Iterator[Any]:
@@ -19,6 +22,25 @@ def _held(value: Any, kind: type) -> Iterator[Any]:
     elif isinstance(value, list | tuple | dict):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _held(item, kind)
+
+
+def _over_ranks(method: Callable[..., Any], adds: bool = False) -> Callable[..., Any]:
+    """On a shard, `update_state` adds this rank's rows. The others' are added when the totals are next needed."""
+
+    @functools.wraps(method)
+    def wrapped(self: Metric, *args: Any, **kwargs: Any) -> Any:
+        step = sharding.work()
+        if step is None:
+            return method(self, *args, **kwargs)
+        if not adds:
+            with alike():
+                return method(self, *args, **kwargs)
+        returned = method(self, *args, **kwargs)
+        step.totals.update(self.variables)
+        return returned
+
+    wrapped.is_over_ranks = True  # type: ignore[attr-defined]
+    return wrapped
 
 
 class Metric(Configurable):
@@ -34,6 +56,12 @@ class Metric(Configurable):
 
     _direction: str | None = None
     """Whether "up" or "down" is better, for the callbacks that watch it."""
+
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        for name in ("update_state", "result", "reset_state"):
+            if inspect.isfunction(method := getattr(cls, name)) and not hasattr(method, "is_over_ranks"):
+                setattr(cls, name, _over_ranks(method, adds=name == "update_state"))
 
     def __init__(self, dtype: Any = None, name: str | None = None) -> None:
         self.name = name or naming.unique_name(type(self).__name__)
@@ -76,14 +104,17 @@ class Metric(Configurable):
         nested = [variable for metric in self._attributes(Metric) for variable in metric.variables]
         return list(dict.fromkeys([*self._variables, *self._attributes(Variable), *nested]))
 
+    @functools.partial(_over_ranks, adds=True)
     def update_state(self, *args: Any, **kwargs: Any) -> Any:
         """Add a batch to the totals."""
         raise NotImplementedError(f"{type(self).__name__} needs an update_state method.")
 
+    @_over_ranks
     def result(self) -> Any:
         """The value so far: a tensor, or a dict of them."""
         raise NotImplementedError(f"{type(self).__name__} needs a result method.")
 
+    @_over_ranks
     def reset_state(self) -> None:
         """Set every total to zero."""
         for variable in self.variables:

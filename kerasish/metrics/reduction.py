@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from kerasish import ops
+from kerasish._engine.core import sharding
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.observed import observe
 from kerasish._engine.core.tensor import Tensor
@@ -61,6 +62,8 @@ class Mean(Metric):
         weights = weights_for(values, sample_weight, mask, self.dtype)
         if weights is not None:  # As in Keras, values that carry a mask leave the count only if there are weights.
             weights = weights_for(values, weights, ignored, self.dtype)
+        elif not values.ndim and (shard := sharding.known_shard()) is not None:
+            weights = as_tensor(shard.share, self.dtype)  # One value for a batch: the ranks' together count once.
         if weights is not None and values.ndim and not weights.ndim:
             values = ops.mean(values)  # A lone weight is that of the whole batch.
         values = weighted(values, weights)

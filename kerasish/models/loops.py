@@ -9,16 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from kerasish import random, tree
+from kerasish import _cluster, random, tree
 from kerasish._engine.core.errors import drop_our_frames, filtered, warn
 from kerasish._engine.core.observed import use_once
+from kerasish._engine.core.variable import Variable
 from kerasish.callbacks import CallbackList
 from kerasish.data.columns import clean
 from kerasish.data.epochs import Epochs
 from kerasish.data.packing import ClassWeights, unpack_x_y_sample_weight
+from kerasish.data.shards import own_part, sharded
 from kerasish.data.sources import Arrays, Source, one_batch, source_of
 from kerasish.layers.layer import Layer
+from kerasish.models.lockstep import any_rank, require_one_shape, whole_results
 from kerasish.models.steps import Steps, gathered, last_logs
+from kerasish.optimizers import Optimizer
 
 _BLOCK_SECONDS = 0.1  # How long Python may stay out of the loop: short enough for Ctrl-C and the progress bar.
 _RUN_STATE = {"_callbacks", "_source", "_resume_at", "_shuffle_seed", "_steps", "history"}
@@ -67,7 +71,8 @@ class Loops(Layer):
         Args:
             x, y, sample_weight: arrays (NumPy, pandas, memory-mapped, HDF5, SciPy sparse, lists), or lists or dicts
                 of them. Or `x` alone is a generator, a `PyDataset` or any iterable of `(x, y)` batches.
-            batch_size: for arrays, 32 by default. Ready-made batches keep their own size.
+            batch_size: for arrays, 32 by default. Ready-made batches keep their own size. Under a distribution it
+                counts the rows of all ranks together.
             epochs, initial_epoch: train from epoch `initial_epoch` up to `epochs`.
             verbose: 0 is silent, 1 shows a bar, 2 a line for each epoch.
             validation_split: hold out this last part of the rows, before shuffling.
@@ -80,7 +85,8 @@ class Loops(Layer):
         self._require_compiled("fit")
         if not hasattr(epochs, "__index__") or epochs < 0:
             raise ValueError(f"epochs must be a whole number, got {epochs!r}.")
-        source = source_of(x, y, sample_weight, self._ranks(), batch_size, class_weight)
+        self._begin("fit", epochs=(initial_epoch, epochs), shuffle=bool(shuffle), steps_per_epoch=steps_per_epoch)
+        source = sharded(source_of(x, y, sample_weight, self._ranks(), batch_size, class_weight))
         source, held_out = self._validation(source, validation_split, validation_data, validation_batch_size)
         if class_weight is not None:
             self._look_for_unused_weights(source)
@@ -90,7 +96,8 @@ class Loops(Layer):
         self._steps.check_all_rows(self, "test_step", held_out)
         hooks = self._callbacks = self._hooks(callbacks, verbose, epochs, training.steps, add_history=True)
         hooks.validates = validation is not None
-        self._source, self._shuffle_seed, self._resume_at = source, random.fresh_seed(), (initial_epoch, 0)
+        self._source, self._resume_at = source, (initial_epoch, 0)
+        self._shuffle_seed = _cluster.gather(random.fresh_seed(), "the start of fit")[0]
         self.stop_training, logs, has_warned = False, {}, False
         try:
             hooks.on_train_begin()
@@ -109,12 +116,13 @@ class Loops(Layer):
                 if validation and _is_due(validation_freq, epoch + 1):
                     logs.update((f"val_{name}", value) for name, value in sorted(self._test(validation, hooks).items()))
                 hooks.on_epoch_end(epoch, logs)
-                done = 0
+                done, self.stop_training = 0, any_rank(self.stop_training, "the end of an epoch")
                 if self.stop_training:
                     break
             if self.optimizer is not None and self.optimizer.built and epochs > first_epoch:
                 self.optimizer.finalize_variable_values(self.trainable_variables)
             hooks.on_train_end(logs)
+            _cluster.gather(None, "the end of fit")  # So that every rank finds the files that rank 0 has written.
         finally:
             del self._source, self._callbacks
         return self.history
@@ -133,7 +141,9 @@ class Loops(Layer):
     ) -> Any:
         """The loss, or a list of it and the metrics; by name with `return_dict`. The arguments are as for `fit`."""
         self._require_compiled("evaluate")
-        batches = Epochs(source_of(x, y, sample_weight, self._ranks(), batch_size), steps, "steps")
+        self._begin("evaluate", steps=steps)
+        source = sharded(source_of(x, y, sample_weight, self._ranks(), batch_size))
+        batches = Epochs(source, steps, "steps", restarts=True)
         self._steps.check_all_rows(self, "test_step", batches.source)
         return self._returned(self._test(batches, self._hooks(callbacks, verbose, 1, batches.steps)), return_dict)
 
@@ -152,10 +162,12 @@ class Loops(Layer):
             and not (verbose or steps or callbacks)
             and x.ndim
             and 0 < len(x) <= (batch_size or 32)
+            and _cluster.group() is None
         ):
             if x.dtype.kind != "f" or np.isfinite(x).all():
                 return self.predict_on_batch(x)
-        batches = Epochs(source_of(x, None, None, self._ranks(), batch_size), steps, "steps")
+        self._begin("predict", steps=steps)
+        batches = Epochs(sharded(source_of(x, None, None, self._ranks(), batch_size)), steps, "steps", restarts=True)
         hooks, self.stop_predicting = self._hooks(callbacks, verbose, 1, batches.steps), False
         hooks.on_predict_begin()
         try:
@@ -174,17 +186,17 @@ class Loops(Layer):
         self._require_compiled("train_on_batch")
         weights = None if class_weight is None else ClassWeights(class_weight)
         data = one_batch((x, y, sample_weight), self._ranks(), weights)
-        return self._on_batch("_train_afresh", data, return_dict)
+        return self._on_batch("train", data, return_dict)
 
     @filtered
     def test_on_batch(self, x: Any, y: Any = None, sample_weight: Any = None, return_dict: bool = False) -> Any:
         """Like `train_on_batch`, without the training."""
         self._require_compiled("test_on_batch")
         data = one_batch((x, y, sample_weight), self._ranks())
-        return self._on_batch("_test_afresh", data, return_dict)
+        return self._on_batch("test", data, return_dict)
 
     def predict_on_batch(self, x: Any) -> Any:
-        """The outputs for one batch, with the least overhead."""
+        """The outputs for one batch, with the least overhead. Under a distribution, a rank computes them alone."""
         try:  # As `filtered` does, without the cost of its call.
             data = clean(x, "x") if type(x) is np.ndarray else one_batch((x, None, None), self._ranks())
             return self._steps.run(self, "predict_step", data)
@@ -192,8 +204,16 @@ class Loops(Layer):
             drop_our_frames(error)
             raise
 
-    def _on_batch(self, method: str, data: Any, return_dict: bool) -> Any:
-        return self._returned(last_logs(self._steps.run(self, method, data)), return_dict)
+    def _on_batch(self, mode: str, data: Any, return_dict: bool) -> Any:
+        group = _cluster.group()
+        data, shard = (data, None) if group is None else own_part(data, group)
+        results = self._steps.run(self, f"_{mode}_afresh", data, None, shard)
+        return self._returned(last_logs(whole_results(results, shard, mode, 0) if shard else results), return_dict)
+
+    def _begin(self, call: str, **arguments: Any) -> None:
+        if (group := _cluster.group()) is not None:
+            group.require_same(f"the start of {call}", **arguments)
+            self._steps.start_afresh()
 
     def _afresh(self, step: Any, data: Any) -> Any:
         """A step whose metrics start from zero. Resetting them is part of its plan, and so costs no Python."""
@@ -214,22 +234,29 @@ class Loops(Layer):
         """Run an epoch. Gives each block's first step, its stacked results and its logs."""
         begin, end = getattr(hooks, f"on_{mode}_batch_begin"), getattr(hooks, f"on_{mode}_batch_end")
         stop = {"train": "stop_training", "test": "stop_evaluating", "predict": "stop_predicting"}[mode]
-        is_fixed = hooks.wants_batches
+        is_fixed = any_rank(hooks.wants_batches, "the start of an epoch")
         most = self.steps_per_execution if is_fixed else 1
         for step, block in batches.epoch(lambda: most, done):  # noqa: B023
             count, started = block.count_of_steps, time.perf_counter()
             begin(step)
-            results = self._steps.run(self, f"{mode}_step", block.data, count)
+            results = self._steps.run(self, f"{mode}_step", block.data, count, block.shard)
+            if block.shard is not None:
+                results = whole_results(results, block.shard, mode, 1, batches.source)
             if mode == "predict":
                 logs = {"outputs": tree.map_structure(_joined, results, none_is_leaf=False)} if is_fixed else {}
             else:
                 logs = last_logs(results, block)
             yield step, results, logs
             end(step + count - 1, dict(sorted(logs.items())))
+            seconds = time.perf_counter() - started + 1e-9
+            if block.shard is not None:
+                wishes, times = zip(*block.shard.group.gather((getattr(self, stop), seconds), "the end of a batch"))
+                setattr(self, stop, any(wishes))
+                seconds = max(times)
             if getattr(self, stop):
                 return
             if not is_fixed:
-                most = max(1, min(16 * count, int(count * _BLOCK_SECONDS / (time.perf_counter() - started + 1e-9))))
+                most = max(1, min(16 * count, int(count * _BLOCK_SECONDS / seconds)))
 
     def _test(self, batches: Epochs, hooks: Any) -> dict[str, Any]:
         self.stop_evaluating = False
@@ -244,6 +271,18 @@ class Loops(Layer):
     def _prepare_step(self) -> None:
         """From a callback of `fit`: create the weights, the optimizer's state and the metrics, without a step."""
         self._steps.trace(self, "train_step", self._source.peek().data, lead=1)
+
+    def _state(self, training: bool = True) -> list[Variable]:
+        """All that a step may use or change. Attributes hold the optimizers, and the states of stateful layers."""
+        if not training:
+            totals = set(self.metrics_variables)
+            return [v for v in (*self.variables, random._global_generator.state) if v not in totals]
+        found = [*self.variables, *self.metrics_variables, random._global_generator.state]
+        for layer in self._family():
+            for name, value in sorted(vars(layer).items()):
+                for held in tree.flatten(value) if isinstance(value, list | tuple) or name == "optimizer" else [value]:
+                    found += held.variables if isinstance(held, Optimizer) else [held] * isinstance(held, Variable)
+        return list(dict.fromkeys(found))
 
     def _require_compiled(self, method: str) -> None:
         if not self.compiled:
@@ -266,7 +305,8 @@ class Loops(Layer):
     ) -> tuple[Source, Source | None]:
         if data is not None:
             x, y, weights = unpack_x_y_sample_weight(data) if isinstance(data, list | tuple) else (data, None, None)
-            return source, source_of(x, y, weights, self._ranks(), batch_size or getattr(source, "batch_size", None))
+            batch_size = batch_size or getattr(source, "batch_size", None)
+            return source, sharded(source_of(x, y, weights, self._ranks(), batch_size))
         if not split:
             return source, None
         if not isinstance(source, Arrays):
@@ -309,11 +349,7 @@ def _is_due(frequency: Any, epoch: int) -> bool:
 
 def _joined(*blocks: np.ndarray) -> np.ndarray:
     rows = [block.reshape(math.prod(block.shape[:2]), *block.shape[2:]) for block in blocks]
-    if len({part.shape[1:] for part in rows}) > 1:
-        raise ValueError(
-            f"The batches' outputs differ in shape ({rows[0].shape[1:]} and others), so they make no one array. "
-            "Pad the data, or use predict_on_batch."
-        )
+    require_one_shape([part.shape[1:] for part in rows])
     return rows[0] if len(rows) == 1 else np.concatenate(rows)
 
 
@@ -321,7 +357,7 @@ def _warn_if_not_finite(results: Any, epoch: int, step: int, source: Source) -> 
     losses = results.get("loss") if isinstance(results, dict) else None
     if losses is None or np.isfinite(losses[-1]).all():
         return False
-    if not source._has_warned:  # Otherwise the data has been blamed already.
+    if not source.fault:  # Otherwise the data has been blamed already.
         first = int(np.isfinite(losses).reshape(len(losses), -1).all(1).argmin())
         warn(
             f"The loss became {losses[first]} in epoch {epoch + 1}, step {step + first + 1}. Lower the learning rate, "

@@ -11,11 +11,13 @@ import numpy as np
 from kerasish import config, tree
 from kerasish._engine.compiler.concrete import Compiled
 from kerasish._engine.compiler.recent import Recent
-from kerasish._engine.core import context, dtypes
+from kerasish._engine.core import context, dtypes, sharding
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.errors import TracingError, warn
 from kerasish._engine.core.observed import observe, subscribe
+from kerasish._engine.core.sharding import Shard
 from kerasish._engine.core.tensor import Spec, Tensor
+from kerasish._engine.parallel.state import start_from_rank_0, working_on
 from kerasish._engine.primitives.index import BadIdError
 from kerasish._engine.runtime import room
 from kerasish._engine.runtime.interrupts import uninterrupted
@@ -35,15 +37,29 @@ def _skeleton(structure: Any) -> Any:
     return tree.map_structure(lambda leaf: None if leaf is None else True, structure)
 
 
+def _specs(data: Any, lead: int) -> list[Spec]:
+    return [Spec(array.shape[lead:], dtypes.NAMES[array.dtype]) for array in _present(data)]
+
+
+def _step_on(shard: Shard | None, whole_draws: Any = None) -> Any:
+    """Without a shard, a step is this process's own affair, even in a job of several."""
+    return sharding.alone() if shard is None else working_on(shard, whole_draws)
+
+
 class _Traced:
     """One shape of batch. `compiled` is `None` if the step cannot be traced."""
 
-    def __init__(self, model: Any, method: str, skeleton: Any, specs: list[Spec]) -> None:
+    def __init__(
+        self, model: Any, method: str, skeleton: Any, specs: list[Spec], shard: Any = None, whole_draws: Any = None
+    ) -> None:
         self._stale, self.results = False, None
+        self.draws: list[tuple[int, ...]] = []
 
         def flat(*tensors: Tensor) -> list[Tensor]:
             observe(model)
-            results = getattr(model, method)(_filled(skeleton, tensors))
+            with _step_on(shard, whole_draws) as work:
+                results = getattr(model, method)(_filled(skeleton, tensors))
+            self.draws = work.draws if work else []
             self.results = _skeleton(results)
             return [as_tensor(leaf) for leaf in _present(results)]
 
@@ -65,25 +81,36 @@ class _Traced:
         self._stale = value
 
 
+def _traced(model: Any, method: str, skeleton: Any, specs: list[Spec], shard: Shard | None) -> _Traced:
+    """A shape alone cannot say which axis of a random draw holds the rows, if any. A trace on the whole batch can."""
+    traced = _Traced(model, method, skeleton, specs, shard)
+    if shard is None or not traced.draws:
+        return traced
+    whole = [Spec((shard.total, *shape[1:]) if shape else (), dtype) for shape, dtype in specs]
+    draws = _Traced(model, method, skeleton, whole, shard._replace(first=0, rows=shard.total)).draws
+    is_right = draws == traced.draws or traced.compiled is None
+    return traced if is_right else _Traced(model, method, skeleton, specs, shard, draws)
+
+
 class Steps:
     """Holds no reference to its model, so that dropping a model frees it at once."""
 
     def __init__(self) -> None:
         self._traces: Recent[_Traced] = Recent(96)
         self._has_warned = False
+        self._shared: set[str] = set()  # The methods for which all ranks hold the same variables.
 
-    def trace(self, model: Any, method: str, data: Any, lead: int = 0) -> _Traced:
+    def trace(self, model: Any, method: str, data: Any, lead: int = 0, shard: Shard | None = None) -> _Traced:
         """For a batch whose arrays have `lead` further axes in front."""
         key: Hashable
         if type(data) is np.ndarray:
-            key = method, data.shape[lead:], data.dtype
+            key = method, shard, data.shape[lead:], data.dtype
         else:
             leaves = [None if a is None else (a.shape[lead:], a.dtype) for a in tree.flatten(data)]
-            key = method, tree.outline(data, exact=True), *leaves
+            key = method, shard, tree.outline(data, exact=True), *leaves
 
         def make() -> _Traced:
-            specs = [Spec(array.shape[lead:], dtypes.NAMES[array.dtype]) for array in _present(data)]
-            traced = _Traced(model, method, _skeleton(data), specs)
+            traced = _traced(model, method, _skeleton(data), _specs(data, lead), shard)
             if traced.reason and not self._has_warned:
                 self._has_warned = True
                 warn(traced.reason)
@@ -91,51 +118,77 @@ class Steps:
 
         return self._traces.get(key, make)
 
-    def run(self, model: Any, method: str, data: Any, count: int | None = None) -> Any:
+    def run(self, model: Any, method: str, data: Any, count: int | None = None, shard: Shard | None = None) -> Any:
         """The step's results as arrays. With `count`, they and the data have that many steps as a first axis."""
+        if shard is not None and method not in self._shared:
+            self._share_state(model, method, data, count is not None, shard)
         if not (model.run_eagerly or config.is_check_numerics_enabled()):
-            traced = self.trace(model, method, data, count is not None)
+            traced = self.trace(model, method, data, count is not None, shard)
             if traced.compiled is not None:
                 results = traced.compiled.run([data] if type(data) is np.ndarray else _present(data), count)
                 return results[0] if traced.results is True else _filled(traced.results, results)
         if count is not None:
-            rounds = [self.run(model, method, _filled(data, [a[n, ...] for a in _present(data)])) for n in range(count)]
+            batches = [_filled(data, [a[n, ...] for a in _present(data)]) for n in range(count)]
+            rounds = [self.run(model, method, batch, None, shard) for batch in batches]
             return tree.map_structure(lambda *parts: np.stack(parts), *rounds, none_is_leaf=False)
-        with context.eagerly(), uninterrupted():
+        with context.eagerly(), uninterrupted(), _step_on(shard):
             results = getattr(model, method)(_filled(data, map(as_tensor, _present(data))))
             return _filled(results, [as_tensor(leaf).numpy() for leaf in _present(results)])
+
+    def _share_state(self, model: Any, method: str, data: Any, lead: int, shard: Shard) -> None:
+        """Before a first step, give all that it uses rank 0's values. A trace builds whatever does not exist yet."""
+        if stateful := [layer._title for layer in model._family() if getattr(layer, "stateful", False)]:
+            raise ValueError(
+                f"{stateful[0]} has stateful=True, which is not supported under a distribution, as its states belong "
+                "to rows that other ranks hold. Pass initial_state and use return_state=True instead."
+            )
+        if not model.run_eagerly:
+            self.trace(model, method, data, lead, shard)
+        elif not all(layer.built for layer in model._family()):
+            _Traced(model, method, _skeleton(data), _specs(data, lead))
+        start_from_rank_0(model._state("train" in method), shard.group, f"the first {method.strip('_')}")
+        self._shared.add(method)
+
+    def start_afresh(self) -> None:
+        """The ranks may have parted since the last step: one may have loaded weights that the others have not."""
+        self._shared.clear()
 
     def check_all_rows(self, model: Any, method: str, source: Any) -> None:
         """Check every id and label before the first step, so that a bad one changes nothing and is named by its row."""
         if not isinstance(source, Arrays) or model.run_eagerly:
             return
-        size, columns = source.batch_size, _present(source.parts)
-        whole = source.rows - source.rows % size
-        for start, stop, rows in [(0, whole, size), (whole, source.rows, source.rows - whole)]:
-            compiled = (
-                self.trace(model, method, source.take(slice(start, start + rows))).compiled if start < stop else None
-            )
+        columns, traces = _present(source.parts), {}
+        # Every rank traces each size of batch, whether or not it has rows there, since a first trace may exchange.
+        short = source.rows % source.batch_size
+        for start, size in [(0, source.batch_size)] * (source.rows > short) + [(source.rows - short, short)] * bool(
+            short
+        ):
+            rows, shard = source.own_rows(start, 1, size)
+            traces[size] = self.trace(model, method, source.take(rows), 0, shard).compiled
+        for size, compiled in traces.items():
             if compiled is None or compiled.checks is None or max(compiled.checks[1]) >= len(columns):
                 continue
             plan, numbers = compiled.checks
-            span = rows * max(1, (1 << 20) // (rows * sum(columns[number].row_bytes for number in numbers)))
-            for first in range(start, stop, span):
-                arrays = [columns[number].take(slice(first, min(stop, first + span))) for number in numbers]
+            for rows, count, whole in source.in_order(sum(columns[number].row_bytes for number in numbers)):
+                if whole != size:
+                    continue
+                arrays = [columns[number].take(rows) for number in numbers]
                 # The plan reads raw memory, and nothing obliges a container to keep one dtype from slice to slice.
                 if [dtypes.NAMES[a.dtype] for a in arrays] == [compiled.traced.graph.inputs[n].dtype for n in numbers]:
-                    _check_batches(plan, arrays, rows, columns[0].start + first)
+                    _check_batches(plan, arrays, count, columns[0].start + np.r_[rows])
 
 
-def _check_batches(plan: Any, arrays: list[np.ndarray], rows: int, first_row: int) -> None:
+def _check_batches(plan: Any, arrays: list[np.ndarray], count: int, row_numbers: np.ndarray) -> None:
+    rows = len(row_numbers) // count
     try:
-        plan.run([array.ctypes.data for array in arrays], len(arrays[0]) // rows)
+        plan.run([array.ctypes.data for array in arrays], count)
     except BadIdError as error:
-        if len(arrays[0]) == rows:
-            raise BadIdError(error.message, first_row + error.row * rows // max(1, error.rows)) from None
+        if count == 1:
+            raise BadIdError(error.message, int(row_numbers[error.row * rows // max(1, error.rows)])) from None
     else:
         return
-    for start in range(0, len(arrays[0]), rows):
-        _check_batches(plan, [array[start : start + rows] for array in arrays], rows, first_row + start)
+    for start in range(0, count * rows, rows):
+        _check_batches(plan, [array[start : start + rows] for array in arrays], 1, row_numbers[start : start + rows])
 
 
 def gathered(blocks: Iterator[Any], steps: int | None) -> list[Any]:

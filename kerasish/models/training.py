@@ -7,6 +7,7 @@ from typing import Any
 from kerasish import metrics as metrics_module
 from kerasish import optimizers, tree
 from kerasish._engine.autodiff.tape import GradientTape
+from kerasish._engine.core import sharding
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.errors import warn
 from kerasish._engine.primitives.reduce import sum_
@@ -151,6 +152,8 @@ class Trainer(Loops):
         with GradientTape() as tape:
             y_pred = self(x, training=True)
             loss = self.optimizer.scale_loss(self._loss_of(x, y, y_pred, sample_weight, training=True))
+            if getattr(loss, "shape", ()) and (shard := sharding.known_shard()) is not None:
+                loss = loss / shard.share  # The gradient of a loss for each row is that of their sum.
         logs = self.compute_metrics(x, y, y_pred, sample_weight)  # Any check in there comes before the update.
         if variables := self.trainable_variables:
             self.optimizer.apply(tape.gradient(loss, variables), variables)

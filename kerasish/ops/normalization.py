@@ -3,9 +3,10 @@
 from typing import Any
 
 from kerasish import config
-from kerasish._config_capture import refuse
+from kerasish._engine.core import sharding
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.tensor import Tensor
+from kerasish._engine.parallel.sums import batch_mean
 from kerasish._engine.primitives import shape as s
 from kerasish._symbolic import op
 from kerasish.ops import reductions
@@ -25,9 +26,13 @@ def _along(weights: Any, x: Tensor, axes: tuple[int, ...]) -> Tensor:
 
 @op
 def moments(x: Any, axes: Any, keepdims: bool = False, synchronized: bool = False) -> Any:
-    """The mean and the biased variance over `axes`."""
-    refuse("moments", synchronized=synchronized)
+    """The mean and the biased variance over `axes`. With `synchronized`, the first axis spans all ranks' rows."""
     x = as_float(x)
+    if synchronized and (shard := sharding.shard()) is not None and 0 in (axes := as_axes(axes, x.ndim)):
+        mean = batch_mean(x, axes, None, shard)
+        variance = batch_mean((x - mean) * (x - mean), axes, None, shard)
+        kept = [size for axis, size in enumerate(mean.shape) if keepdims or axis not in axes]
+        return s.reshaped(mean, kept), s.reshaped(variance, kept)
     mean = reductions.mean(x, axes, keepdims=True)
     # A second pass, as `mean(x**2) - mean**2` loses every digit when the mean is large.
     distance = x - mean

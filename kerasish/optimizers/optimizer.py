@@ -5,24 +5,23 @@ import functools
 import math
 import numbers
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from kerasish import ops
 from kerasish._engine.autodiff.tape import GradientTape
-from kerasish._engine.core import context
+from kerasish._engine.core import context, sharding
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.indexed_slices import IndexedSlices
 from kerasish._engine.core.observed import observe
 from kerasish._engine.core.sizes import may_match
 from kerasish._engine.core.variable import Variable
+from kerasish._engine.parallel.state import alike, start_from_rank_0
+from kerasish._engine.parallel.sums import mean_gradients
 from kerasish._registry import CustomObjectScope, serialize_keras_object
 from kerasish.optimizers.clipping import Gradient, clip_by_joint_norm, clip_by_value, map_values, scaled
 from kerasish.optimizers.schedules import LearningRateSchedule
 from kerasish.optimizers.state import OptimizerState
-
-gradient_hook: Callable[[list[Gradient], list[Variable]], Sequence[Gradient]] | None = None
-"""If set, `(gradients, variables)` to the gradients to use in their place. It is how processes share them."""
 
 _RENAMED = {"lr": "learning_rate", "decay": "weight_decay, or a schedule such as InverseTimeDecay"}
 
@@ -70,6 +69,7 @@ class Optimizer(OptimizerState):
         self.gradient_accumulation_steps = gradient_accumulation_steps
         self._check_arguments()
         self._undecayed: set[Variable] = set()
+        self._shared: set[Variable] = set()  # Those that have been given rank 0's values.
         self._undecayed_names: list[str] = []
         self._iterations = self.add_variable((), dtype="int32", name="iteration")
         self._learning_rate: Any = learning_rate
@@ -165,19 +165,22 @@ class Optimizer(OptimizerState):
     def apply(self, grads: Iterable[Any], trainable_variables: Iterable[Variable] | None = None) -> None:
         """Take one step. A variable whose gradient is `None` is skipped.
 
-        `trainable_variables` are by default those that the optimizer was built for.
+        `trainable_variables` are by default those that the optimizer was built for. Under a distribution, the
+        gradients are first averaged over the ranks.
         """
         if trainable_variables is None and not self.built:
             raise ValueError(f'Optimizer "{self.name}" has no variables yet. Pass them to apply, or call build.')
         variables = self._trainable_variables if trainable_variables is None else list(trainable_variables)
-        with context.untaped():
+        shard = sharding.shard()
+        with context.untaped(), alike():
             gradients, updated = self._checked(list(grads), variables)
             if not variables:
                 return
             self._build_for(variables)
             observe(self)
-            if gradient_hook is not None:
-                gradients = list(gradient_hook(gradients, updated))
+            if shard is not None:
+                self._share(variables, shard)
+                gradients = mean_gradients(gradients, shard)
             if self.loss_scale_factor:
                 gradients = [scaled(gradient, 1 / self.loss_scale_factor) for gradient in gradients]
             (self._accumulate if self.gradient_accumulation_steps else self._update)(gradients, updated)
@@ -187,6 +190,12 @@ class Optimizer(OptimizerState):
                 if variable.constraint is not None:
                     variable.assign(variable.constraint(variable.value))
             self._iterations.assign_add(1)
+
+    def _share(self, variables: list[Variable], shard: sharding.Shard) -> None:
+        """Equal updates keep ranks equal only if they start so. `fit` sees to that, but a user's own loop does not."""
+        if new := [variable for variable in variables if variable not in self._shared]:
+            self._shared.update(new)
+            start_from_rank_0([*new, *self.variables], shard.group, "an optimizer's first step")
 
     def _checked(self, given: list[Any], variables: list[Variable]) -> tuple[list[Gradient], list[Variable]]:
         """The gradients that are not `None`, in their variables' dtypes, and those variables."""

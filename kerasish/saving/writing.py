@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import kerasish
-from kerasish._files import atomic_write
+from kerasish._files import atomic_write, write_once
 from kerasish._registry import serialize_keras_object
 from kerasish.saving import archive, hdf5, limits, weights
 from kerasish.saving.legacy import h5
@@ -68,14 +68,18 @@ def save_model(model: Any, filepath: Any, overwrite: bool = True, zipped: bool |
         raise ValueError(f"With zipped=False, {path} would be a folder. Give it a name without an extension.")
     if zipped is not False and not is_legacy and not path.endswith(".keras"):
         raise ValueError(f"A model's file name must end in .keras or .h5, got {path}. For ONNX, use model.export.")
-    if not _may_write(path, overwrite):
-        return
-    if is_legacy:
-        _write(path, h5.image(model, with_optimizer))
-    elif zipped is False:
-        _write_folder(Path(path), _members(model, with_optimizer))
-    else:
-        archive.write_zip(path, _members(model, with_optimizer))
+
+    def write() -> None:
+        if not _may_write(path, overwrite):
+            return
+        if is_legacy:
+            _write(path, h5.image(model, with_optimizer))
+        elif zipped is False:
+            _write_folder(Path(path), _members(model, with_optimizer))
+        else:
+            archive.write_zip(path, _members(model, with_optimizer))
+
+    write_once(path, write)
 
 
 def _members(model: Any, with_optimizer: bool) -> dict[str, Any]:
@@ -123,10 +127,14 @@ def save_weights(
     if not model.built and not model.weights:
         raise ValueError(f"{model._title} has no weights to save yet. Call it on data, or give it an Input.")
     stem = path.rpartition(".weights.")[0]
-    if max_shard_size is None and _may_write(path, overwrite):
-        _write(path, hdf5.image(*weights.collect(model)))
-    elif max_shard_size is not None and _may_write(f"{stem}.weights.json", overwrite):
-        _write_shards(Path(f"{stem}.weights.json"), model, max_shard_size * 2**30)
+
+    def write() -> None:
+        if max_shard_size is None and _may_write(path, overwrite):
+            _write(path, hdf5.image(*weights.collect(model)))
+        elif max_shard_size is not None and _may_write(f"{stem}.weights.json", overwrite):
+            _write_shards(Path(f"{stem}.weights.json"), model, max_shard_size * 2**30)
+
+    write_once(path, write)
 
 
 def _write_shards(index: Path, model: Any, limit: float) -> None:

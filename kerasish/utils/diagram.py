@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from kerasish._extras import require
-from kerasish._files import atomic_write
+from kerasish._files import atomic_write, write_once
 from kerasish._outline import calls_of, is_model, kind_of
 from kerasish._symbolic import Call, KerasTensor
 
@@ -151,8 +151,12 @@ def plot_model(
             "plot_model needs Graphviz's dot program, which is not on the PATH. Install it, as with "
             "`apt install graphviz` or `brew install graphviz`; or end to_file in .dot for the text alone."
         ) from None
-    with atomic_write(to_file) as temporary:
-        Path(temporary).write_bytes(picture)
+
+    def write() -> None:
+        with atomic_write(to_file) as temporary:
+            Path(temporary).write_bytes(picture)
+
+    write_once(to_file, write)
     if "IPython" not in sys.modules or ending not in ("png", "jpg", "jpeg", "svg"):
         return None
     from IPython import display

@@ -233,7 +233,6 @@ MISTAKES = {
     "expects an input with 4 axes": lambda: on(layers.Conv2D(2, 3), (28, 28)),
     "does not fit": lambda: on(layers.Conv1D(2, 3), (2, 1)),
     "does not name distinct axes": lambda: on(layers.BatchNormalization(axis=3), (4,)),
-    "synchronized=True is not supported": lambda: layers.BatchNormalization(synchronized=True),
     "renorm_clipping takes": lambda: layers.BatchNormalization(renorm=True, renorm_clipping={"max": 1}),
     "needs a layer with a kernel": lambda: on(layers.SpectralNormalization(layers.ReLU()), (4,)),
     "wraps a layer": lambda: layers.SpectralNormalization(layers.Dense),

@@ -264,7 +264,6 @@ def test_bad_ids(function, bad, message, wrap):
         (lambda: ops.categorical_crossentropy([0, 1, 2], X), "use sparse_categorical_crossentropy"),
         (lambda: ops.sparse_categorical_crossentropy(X, X), "use categorical_crossentropy"),
         (lambda: ops.one_hot([1], 2, sparse=True), "sparse=True is not supported"),
-        (lambda: ops.moments(X, 0, synchronized=True), "synchronized"),
         (lambda: ops.image.pad_images(IMAGES, 1, 1), "exactly two"),
         (lambda: ops.image.crop_images(IMAGES, 2, 0, 2, 0), "negative"),
         (lambda: ops.image.resize(X, (2, 2)), "3 axes"),

@@ -203,13 +203,6 @@ def test_a_setting_that_needs_new_slots_gets_them(wrap):
     assert float(w) == -2.5
 
 
-def test_the_hook_comes_before_clipping(monkeypatch):
-    monkeypatch.setattr(optimizers.optimizer, "gradient_hook", lambda gradients, variables: [-4 * g for g in gradients])
-    w = Variable(0.0)
-    SGD(1.0, clipvalue=2.0).apply([1.0], [w])
-    assert float(w) == 2
-
-
 def test_variables_can_be_excluded_from_decay():
     optimizer, a, b = SGD(1.0, weight_decay=0.5), Variable(2.0), Variable(2.0)
     optimizer.exclude_from_weight_decay([b])

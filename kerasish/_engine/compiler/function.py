@@ -12,13 +12,14 @@ import numpy as np
 from kerasish import config, tree
 from kerasish._engine.compiler.concrete import Compiled
 from kerasish._engine.compiler.recent import Recent
-from kerasish._engine.core import context, dtypes
+from kerasish._engine.core import context, dtypes, sharding
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.errors import filtered, user_line
 from kerasish._engine.core.graph import Graph
 from kerasish._engine.core.indexed_slices import IndexedSlices
 from kerasish._engine.core.tensor import Spec, Tensor
 from kerasish._engine.core.variable import Variable
+from kerasish._engine.parallel.state import as_step, run_step
 
 
 class TensorSpec:
@@ -97,7 +98,7 @@ class ConcreteFunction:
             self._results = _Layout(owner.python_function(*args, **kwargs), results, (Tensor, Variable, np.ndarray))
             return results
 
-        self._owner, self._key, self._compiled = owner, key, Compiled(flat, specs, owner._name)
+        self._owner, self._key, self._compiled = owner, key, Compiled(as_step(flat), specs, owner._name)
 
     @property
     def stale(self) -> bool:
@@ -120,7 +121,7 @@ class ConcreteFunction:
         return self._compiled.executable.plan
 
     def _run(self, tensors: Sequence[Tensor]) -> Any:
-        return self._results.filled(self._compiled(tensors))
+        return self._results.filled(run_step(self._compiled, tensors))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         _, tensors, key = self._owner._take_apart(args, kwargs)
@@ -177,7 +178,7 @@ class Function:
     def _take_apart(self, args: Any, kwargs: Any) -> tuple[_Layout, list[Any], Hashable]:
         tensors: list[Any] = []
         layout = _Layout(self._conformed(args, kwargs), tensors, (Tensor, np.ndarray, np.generic, TensorSpec))
-        return layout, tensors, (layout.key(), *[(x.shape, x.dtype) for x in tensors])
+        return layout, tensors, (layout.key(), sharding.shard(), *[(x.shape, x.dtype) for x in tensors])
 
     def _trace(self, args: Any, kwargs: Any) -> tuple[ConcreteFunction, list[Any]]:
         layout, tensors, key = self._take_apart(args, kwargs)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from kerasish._engine.core import context, dtypes, naming
+from kerasish._engine.core import context, dtypes, naming, sharding
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.observed import invalidate
 from kerasish._engine.core.operand import Concrete
@@ -46,8 +46,9 @@ class Variable(Concrete):
         shape: needed with a callable.
         dtype: by default that of the value, or `floatx()` with a callable.
         trainable: whether tapes watch it and optimizers update it.
-        autocast, aggregation, synchronization: kept for Keras's sake. With one precision and one
-            copy of each variable, they have nothing to decide.
+        aggregation: under a distribution, how the ranks' assignments combine: `"mean"`, `"sum"` (of their
+            changes) or `"only_first_replica"`. By default floats take the mean.
+        autocast, synchronization: kept for Keras's sake. They have nothing to decide.
         name: the last part of `path`.
     """
 
@@ -158,6 +159,8 @@ class Variable(Concrete):
             raise ValueError(
                 f'Variable "{self.path}" has shape {self.shape}, got {with_nones(tensor.shape)} to assign.'
             )
+        if (step := sharding.work()) is not None:
+            step.will_assign(self)
         trace = context.current().trace
         if trace is not None:
             with context.untaped():

@@ -103,5 +103,13 @@ def _stop() -> None:
         _team.stop()
 
 
+def resize(size: int) -> None:
+    """Use so many threads from now on, here and in child processes. No plan may be running."""
+    _stop()
+    _forget()
+    os.environ["KERASISH_NUM_THREADS"] = str(size)
+    thread_count.cache_clear()
+
+
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_forget)

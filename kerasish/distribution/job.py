@@ -1,0 +1,74 @@
+"""Joining an MPI job: sharing a host's cores with the other ranks on it, and ending all ranks when one fails."""
+
+import atexit
+import functools
+import math
+import os
+import sys
+import warnings
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from kerasish._cluster import Group
+from kerasish._engine.core.errors import KerasishWarning
+from kerasish._engine.runtime import team
+from kerasish._extras import require
+
+_LAUNCHERS_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+
+
+@functools.cache
+def join() -> Group:
+    """Start MPI, once. Without a launcher, the job has one rank."""
+    mpi = require("mpi4py.MPI", "mpi")
+    group = Group(mpi)
+    if group.size == 1:
+        _refuse_strange_launcher()
+        return group
+    _abort_on_error(group)
+    _share_cores(group, mpi.Get_processor_name())
+    if group.rank:  # Last among the filters, so that a user's own still hold.
+        warnings.filterwarnings("ignore", category=KerasishWarning, append=True)
+    return group
+
+
+def _refuse_strange_launcher() -> None:
+    """Under another MPI's launcher, every process would take itself for rank 0 and train alone."""
+    name = next((name for name in _LAUNCHERS_SIZES if name in os.environ), None)
+    if name is not None and os.environ[name] != "1":
+        raise RuntimeError(
+            f"The launcher started {os.environ[name]} processes ({name}), but MPI sees only this one. Use the mpiexec "
+            "of the MPI that mpi4py loads; with srun, pass the --mpi option that it needs, such as --mpi=pmi2."
+        )
+
+
+def _abort_on_error(group: Group) -> None:
+    report, pid = sys.excepthook, os.getpid()
+
+    def abort(*error: Any) -> None:
+        try:
+            print(f"Rank {group.rank} of {group.size} has failed, so the job ends.", file=sys.stderr)
+            report(*error)
+            sys.stdout.flush()
+            sys.stderr.flush()
+        finally:
+            group.abort()
+
+    # A forked child inherits both hooks, but is no rank.
+    sys.excepthook = lambda *error: (abort if os.getpid() == pid else report)(*error)
+    atexit.register(lambda: group.leave() if os.getpid() == pid else None)
+
+
+def threads_for(own: Collection[int], neighbours: Sequence[Collection[int]], quota: float) -> int:
+    """A rank's part of a host. Each core is divided among the `neighbours`, this rank included, that may run on it."""
+    users = Counter(core for cores in neighbours for core in cores)
+    part = min(sum(1 / users[core] for core in own), quota / len(neighbours))
+    return max(1, math.floor(part + 1e-9))
+
+
+def _share_cores(group: Group, host: str) -> None:
+    own = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+    neighbours = [cores for name, cores in group.gather((host, own), "the start of the job") if name == host]
+    if len(neighbours) > 1 and not os.environ.get("KERASISH_NUM_THREADS", "").strip():
+        team.resize(threads_for(own, neighbours, team._quota()))

@@ -55,7 +55,7 @@ def _owner(scopes: Any) -> str:
 def profile(model: Any, x: Any, y: Any = None, sample_weight: Any = None, repeats: int = 10) -> Profile:
     """Time each step of the plan for one batch: of training if `y` is given, and otherwise of predicting.
 
-    The model is left as it was. Each time is the median of `repeats`, and includes a few microseconds of timing.
+    The model is left as it was. Each time is the median of `repeats`, and that of a step in a loop its total.
     """
     if y is not None:
         model._require_compiled("profile")
@@ -72,13 +72,9 @@ def profile(model: Any, x: Any, y: Any = None, sample_weight: Any = None, repeat
     finally:
         for variable, value in before:
             variable.assign(value)
-    medians = np.median([[seconds for _, seconds in timings] for timings in rounds[1:]], axis=0)
+    medians = np.median([[timed.seconds for timed in timings] for timings in rounds[1:]], axis=0)
     steps = []
-    for (step, _), seconds in zip(rounds[0], medians.tolist(), strict=True):
+    for (step, _, flops), seconds in zip(rounds[0], medians.tolist(), strict=True):
         kernel, _, details = step.title.partition("  ")
-        steps.append(
-            Timing(
-                _owner(step.scopes), "loop" if step.steps else kernel, details.strip() or kernel, seconds, step.flops
-            )
-        )
+        steps.append(Timing(_owner(step.scopes), kernel, details.strip() or kernel, max(seconds, 1e-9), flops))
     return Profile(steps)

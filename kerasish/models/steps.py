@@ -10,11 +10,11 @@ import numpy as np
 
 from kerasish import config, tree
 from kerasish._engine.compiler.concrete import Compiled
-from kerasish._engine.compiler.recent import Recent
 from kerasish._engine.core import context, dtypes, sharding
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.errors import TracingError, warn
 from kerasish._engine.core.observed import observe, subscribe
+from kerasish._engine.core.recent import Recent
 from kerasish._engine.core.sharding import Shard
 from kerasish._engine.core.tensor import Spec, Tensor
 from kerasish._engine.parallel.state import start_from_rank_0, working_on

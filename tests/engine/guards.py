@@ -1,7 +1,6 @@
 """The checked mode: it catches a kernel that touches memory outside its buffers, or a buffer outside its lifetime."""
 
 import ctypes
-import functools
 import mmap
 import sys
 from collections import defaultdict
@@ -11,7 +10,8 @@ from unittest import mock
 import numpy as np
 
 from kerasish._engine.compiler import assembly, plan
-from kerasish._engine.compiler.memory import Buffer, View
+from kerasish._engine.compiler.memory import View
+from kerasish._engine.compiler.steps import Step, lifetimes
 from kerasish._engine.kernels import protocol
 from kerasish._engine.runtime import program, team
 
@@ -36,51 +36,71 @@ def before_a_locked_page(array):
     return copy
 
 
-def _require_poison(memory):
-    assert memory.min(initial=POISON) == POISON, "A kernel wrote outside its buffer, or to a dead one."
+_faults = []
 
 
-def _on_bytes(function, buffers):
-    views = [View.whole(buffer, (buffer.size,), "uint8") for buffer in buffers]
-    return assembly.Step(protocol.STOP, values=views, host=lambda *arrays: [function(array) for array in arrays])
+@team.KERNEL
+def _poison(arguments, chunk, thread):
+    """A kernel that poisons a buffer and the zones beside it. At the buffer's death, it first checks those."""
+    address, size, is_dying = (ctypes.c_int64 * 3).from_address(arguments)
+    zones = ctypes.string_at(address - GAP, GAP) + ctypes.string_at(address + size, GAP)
+    if is_dying and set(zones) != {POISON}:
+        _faults.append(size)
+    ctypes.memset(address - GAP, POISON, size + 2 * GAP)
 
 
-def _assemble_checked(assemble, assembler, steps):
-    """The program with its buffers apart. It poisons the arena, then each buffer as it dies, and finds only poison."""
-    arena, dying = Buffer(size=GAP), defaultdict(list)
+def _poisoning(buffers, is_dying):
+    words = ctypes.cast(_poison, ctypes.c_void_p).value, 1, 3
+    return [Step(protocol.CALL, words, [View.whole(each, (), "uint8"), each.size, is_dying]) for each in buffers]
 
-    def place_apart(lifetimes):
-        for buffer, (_, last) in lifetimes.items():
-            buffer.start = arena.size
-            arena.size += -(-buffer.size // 64) * 64 + GAP
-            dying[last].append(buffer)
-        return arena.size
 
-    with mock.patch.object(assembly, "place_in_arena", place_apart):
-        assemble(assembler, steps)
-    poison = functools.partial(_on_bytes, lambda memory: memory.fill(POISON))
-    checked = [poison([arena])]
-    for number, step in enumerate(steps):
-        checked += [step, poison(dying[number])] if number in dying else [step]
-    with mock.patch.object(assembly, "place_in_arena", lambda _: arena.size):
-        return assemble(assembler, [*checked, _on_bytes(_require_poison, [arena])])
+def _lifetimes_checked(steps, slot, depth):
+    """Add a step at each buffer's birth and death, inside loops and forks too."""
+    found, births, deaths, count = lifetimes(steps, slot, depth), defaultdict(list), defaultdict(list), 0
+    for buffer, (first, last) in found.items():
+        births[first, buffer.depth].append(buffer)
+        deaths[last, buffer.depth].append(buffer)
+
+    def visit(block, level):
+        nonlocal count
+        checked = []
+        for step in block:
+            if isinstance(step, Step):
+                count += 1
+                checked += _poisoning(births.pop((count, level), ()), 0)
+                visit(step.steps, level + 1)
+                checked += [step, *_poisoning(deaths.pop((count, level), ()), 1)]
+            else:
+                checked.append(step)
+        block[:] = checked
+
+    visit(steps, depth)
+    assert not births and not deaths, "A buffer is used outside the block that made it."
+    return found
+
+
+def _place_apart(buffers):
+    top = GAP
+    for buffer in buffers:
+        buffer.start, top = top, top + -(-buffer.size // 64) * 64 + 2 * GAP
+    return top
 
 
 @contextmanager
 def guard_zones():
-    """Plans that are made in the block check their arena on every run, and their results are fenced."""
-    assemble, zones = assembly.Assembler.assemble, []
+    """Plans that are made in the block check their buffers on every run, and their results are fenced."""
+    zones = []
 
     def result(shape, dtype):
         array, zone = fenced(shape, dtype)
         zones.append(zone)
         return array
 
-    with mock.patch.object(assembly.Assembler, "assemble", lambda *given: _assemble_checked(assemble, *given)):
+    _faults.clear()
+    with mock.patch.multiple(assembly, lifetimes=_lifetimes_checked, place_in_arena=_place_apart):
         with mock.patch.object(plan, "new_result", result):
             yield
-    for zone in zones:
-        _require_poison(zone)
+    assert not _faults and all(zone.min() == POISON for zone in zones), "A kernel wrote outside its buffer."
 
 
 @contextmanager
@@ -89,7 +109,7 @@ def real_threads(count):
     helpers = team.Team(count)
     try:
         with mock.patch.multiple(assembly, thread_count=lambda: count, _CHUNK_NANOSECONDS=1):
-            with mock.patch.multiple(program, thread_count=lambda: count, team=lambda: helpers):
+            with mock.patch.object(program, "team", lambda: helpers):
                 yield
     finally:
         helpers.stop()

@@ -8,7 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kerasish._engine.compiler import assembly
-from kerasish._engine.compiler.passes import blocks
+from kerasish._engine.compiler.concrete import Compiled
+from kerasish._engine.compiler.passes import blocks, optimise, sums
+from kerasish._engine.core.convert import as_tensor
+from kerasish._engine.core.primitive import interpret
 from kerasish._engine.primitives import conv, elementwise, index, reduce, shape
 from kerasish._engine.primitives.linalg import matmul
 from tests.engine.harness import check_plan, floats, with_gradients
@@ -21,6 +24,7 @@ sizes = st.sampled_from([1, 2, 3, 5, 7, 8, 13, 16, 17, 31, 33, 67])
 def threads(request, monkeypatch):
     """Cut even tiny steps into chunks. The real team, whatever its size, then shares them."""
     monkeypatch.setattr(assembly, "thread_count", lambda: request.param)
+    monkeypatch.setattr(blocks, "thread_count", lambda: 1)
     monkeypatch.setattr(assembly, "_CHUNK_NANOSECONDS", 1)
 
 
@@ -146,6 +150,53 @@ def test_runs_of_nodes_in_blocks_of_rows(rng, geometry, channels, pool):
     arrays = floats(rng, batch, *space, channels), floats(rng, *window, channels, 5), floats(rng, 5)
     with mock.patch.multiple(blocks, _LARGE=1, _FEWEST_BLOCKS=2):
         assert ("loop of" in str(check_plan(with_gradients(network), *arrays, tolerance=1e-4))) == (batch > 1)
+
+
+@given(
+    seeds,
+    st.sampled_from([1, 2, 9, 12]),
+    st.tuples(st.integers(3, 17), st.sampled_from([4, 7, 10, 25, 51])),
+    st.sampled_from([16, 19, 40]),
+    st.sampled_from([16, 23]),
+    st.booleans(),
+)
+def test_winograd(rng, batch, space, channels, filters, in_blocks):
+    def convolve(x, w, bias):
+        padded = shape.pad(x := x * 2, widths=((0, 0), (1, 1), (1, 1), (0, 0)), value=0)
+        return conv.conv(padded, w, strides=(1, 1), dilations=(1, 1), groups=1) + bias, x * x
+
+    arrays = floats(rng, batch, *space, channels), floats(rng, 3, 3, channels, filters), floats(rng, filters)
+    with mock.patch.multiple(blocks, _LARGE=1 if in_blocks else 1 << 30, _FEWEST_BLOCKS=2, _GROUPS=5):
+        plan = check_plan(with_gradients(convolve), *arrays)
+        check_plan(lambda *x: elementwise.relu(convolve(*x)[0]), *arrays)
+    assert "transform" in str(plan) or min(space) < 7
+
+
+def test_winograds_primitives_are_the_convolutions():
+    rng, geometry = np.random.default_rng(0), {"strides": (1, 1), "dilations": (1, 1), "groups": 1}
+    arrays = floats(rng, 8, 9, 8, 16), floats(rng, 3, 3, 16, 17)
+    function = with_gradients(lambda x, w: conv.conv(x, w, **geometry))
+    traced = Compiled(function, [as_tensor(array).spec for array in arrays], "a test").traced
+    arrays += tuple(x.array for x in traced.captured)
+    with mock.patch.multiple(blocks, _LARGE=1, _FEWEST_BLOCKS=2, thread_count=lambda: 1):
+        optimised = optimise(traced.graph)
+    assert "blockwise" in str(optimised) and "tiled_filter_gradient" in str(optimised)
+    for got, want in zip(interpret(optimised, arrays), interpret(traced.graph, arrays), strict=True):
+        np.testing.assert_allclose(got, want, atol=2e-5 * abs(want).max())
+
+
+@given(seeds, st.sampled_from([2, 7, 12, 37]), sizes, sizes, st.sampled_from([1, 3, 16]))
+def test_sums_over_rows_in_blocks(rng, batch, steps, width, groups):
+    def network(x, w, scale):
+        centered = x - reduce.sum_(x, axes=(0, 1)) * (1 / (batch * steps))
+        y = matmul(centered * scale / elementwise.sqrt(reduce.sum_(centered * centered, axes=(0, 1)) + 1), w)
+        heads = shape.move_axis(shape.reshape(y, shape=(batch, steps, 2, 3)), 1, 2)
+        return reduce.log_softmax(matmul(heads, shape.move_axis(heads, 2, 3)))
+
+    arrays = floats(rng, batch, steps, width), floats(rng, width, 6), floats(rng, width)
+    with mock.patch.multiple(blocks, _LARGE=1, _FEWEST_BLOCKS=2, _GROUPS=groups, _BLOCK=64, _USES=1):
+        with mock.patch.object(sums, "_WORTH_A_PASS", 1):
+            check_plan(with_gradients(network), *arrays, tolerance=1e-4)
 
 
 def test_special_values_travel_as_in_numpy():

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kerasish._engine.compiler.memory import Buffer, View, place_in_arena
+from kerasish._engine.compiler.memory import EACH_RUN, ONCE, Buffer, View, place_in_arena
+from kerasish._engine.compiler.steps import TABLE, Label, Slot, Step, Value, flatten, lifetimes
 from kerasish._engine.core import dtypes
-from kerasish._engine.core.tensor import Spec
 from kerasish._engine.kernels import protocol
 from kerasish._engine.runtime import loader
 from kerasish._engine.runtime.program import Program
@@ -23,73 +23,67 @@ _CHUNK_NANOSECONDS = 3000  # Less work than this is not worth handing to another
 _CHUNKS_PER_THREAD = 4  # So that a slow thread's share can be taken over.
 
 
-class Slot(NamedTuple):
-    """The value in a slot, plus a number."""
-
-    slot: int
-    plus: int = 0
-
-
-class Label:
-    """A place in the program. As an instruction's word it is a position, and as a kernel's argument an address."""
-
-
-Value = View | Slot | Label | int
-_TABLE = -1  # The kind of a step that is no instruction, but words for a kernel to read.
-
-
-@dataclass(eq=False)
-class Step:
-    """One instruction, or with `steps` a whole loop or branch. `title` is for the printed plan."""
-
-    kind: int | None
-    words: Sequence[Any] = ()
-    values: Sequence[Value] = ()
-    title: str = ""
-    flops: int = 0
-    scopes: Sequence[tuple[str, ...]] = ()
-    host: Callable[..., None] | None = None
-    steps: list[Step | Label] = field(default_factory=list)
-
-    def walk(self) -> Iterator[Step | Label]:
-        if self.kind is not None:
-            yield self
-        for step in self.steps:
-            yield from step.walk() if isinstance(step, Step) else [step]
+@dataclass
+class _Block:
+    threads: int
+    slot: int = protocol.ARENA  # Where its buffers lie. Those of a fork's part follow the thread's copy of the slots.
+    repeats: bool = False
+    steps: list[Any] = field(default_factory=list)
 
 
 class Assembler:
     def __init__(self) -> None:
-        self.blocks: list[list[Any]] = [[]]  # Those still open. A finished one joins its parent as a single step.
-        self.slot_count, self.threads, self.loops = protocol.FIRST_FREE_SLOT, thread_count(), 0
+        self._blocks = [_Block(thread_count()) for _ in (ONCE, EACH_RUN)]  # Those still open, from the outermost.
+        self.preparation, self.main = (block.steps for block in self._blocks)
+        self.slot_count = protocol.FIRST_FREE_SLOT
         self.constants: list[np.ndarray] = []
-        self.packed: dict[Any, View] = {}  # Matrices already laid out for the register tile, by their view.
-        self.title = ""
+        self.derived: dict[tuple[Any, ...], View] = {}  # Copies in other layouts, by the view and the layout.
+        self.title, self.scopes = "", [()]
+
+    @property
+    def depth(self) -> int:
+        return len(self._blocks) - 1
+
+    @property
+    def threads(self) -> int:
+        return self._blocks[-1].threads
+
+    def outlasts(self, view: View) -> bool:
+        """Whether work on a view can be done once for many rounds of the open block, or for many runs."""
+        return view.buffer.depth == ONCE or any(block.repeats for block in self._blocks[view.buffer.depth + 1 :])
 
     # Memory.
 
-    def new_slot(self, apart: bool = False) -> int:
-        """`apart` starts a new cache line, for the slots of another thread."""
-        self.slot_count += 1 + apart * protocol.LINE
+    def new_slot(self) -> int:
+        self.slot_count += 1
         return self.slot_count - 1
 
     def allocate(self, shape: Sequence[int], dtype: str) -> View:
         size = math.prod(shape) * dtypes.NUMPY[dtype].itemsize
-        return View.whole(Buffer(size=size, depth=len(self.blocks) - 1), tuple(shape), dtype)
+        return View.whole(Buffer(self._blocks[-1].slot, size=size, depth=self.depth), tuple(shape), dtype)
 
     def pointer(self, like: View) -> View:
         """A view with the layout of `like`, wherever a new slot points."""
-        return like._replace(
-            buffer=Buffer(self.new_slot(), depth=len(self.blocks) - 1, counts=like.buffer.counts), offset=0
-        )
+        return like._replace(buffer=Buffer(self.new_slot(), depth=self.depth, counts=like.buffer.counts), offset=0)
 
     def constant(self, array: Any) -> View:
         array = np.asarray(array, order="C")
         self.constants.append(array)
-        return View.whole(Buffer(protocol.ZERO, array.ctypes.data), array.shape, dtypes.NAMES[array.dtype])
+        buffer = Buffer(protocol.ZERO, array.ctypes.data, depth=ONCE, content=array)
+        return View.whole(buffer, array.shape, dtypes.NAMES[array.dtype])
 
     def table(self, numbers: Any) -> View:
         return self.constant(np.asarray(numbers, np.int64))
+
+    def derive(self, source: View, layout: Any, make: Callable[[], View]) -> View:
+        """A copy of `source` in another layout. It is made once, outside every block in which `source` is constant."""
+        if (source, layout) not in self.derived:
+            with self.outside(source.buffer.depth if self.outlasts(source) else self.depth):
+                self.derived[source, layout] = make()
+        return self.derived[source, layout]
+
+    def forget(self, is_gone: Callable[[View, View], bool]) -> None:
+        self.derived = {key: view for key, view in self.derived.items() if not is_gone(key[0], view)}
 
     # Steps.
 
@@ -103,89 +97,101 @@ class Assembler:
         per_chunk = -(-units // self.chunks_for(nanoseconds))
         return -(-units // per_chunk), per_chunk
 
+    def _emit(self, step: Step) -> None:
+        step.scopes = self.scopes
+        self._blocks[-1].steps.append(step)
+
     def call(self, address: int, chunks: int, values: Sequence[Value], name: str, flops: int = 0) -> None:
         title = f"{name:<18} {self.title}" + (f"  in {chunks} chunks" if chunks > 1 else "")
-        self.blocks[-1].append(Step(protocol.CALL, (address, chunks, len(values)), values, title, flops))
+        self._emit(Step(protocol.CALL, (address, chunks, len(values)), values, title, flops))
 
     def kernel(self, name: str, count_of_chunks: int, /, flops: int = 0, **arguments: Value) -> None:
-        names = tuple(sorted(arguments))
-        address = loader.named_kernel(name, names)
-        self.call(address, count_of_chunks, [arguments[key] for key in names], name.split(".")[1], flops)
+        step = named_call(name, count_of_chunks, **arguments)
+        self.call(step.words[0], count_of_chunks, step.values, name.split(".")[1], flops)
 
     def host(self, function: Callable[..., Any], views: Sequence[View], title: str = "") -> None:
         """Stop, and call `function` on the views as NumPy arrays."""
-        self.blocks[-1].append(Step(protocol.STOP, values=views, title=title, host=function))
+        self._emit(Step(protocol.STOP, values=views, title=title, host=function))
 
     def set(self, slot: int, value: Value) -> None:
-        self.blocks[-1].append(Step(protocol.SET, (slot,), [value]))
+        self._emit(Step(protocol.SET, (slot,), [value]))
+
+    def advance(self, slot: int, count: int, stride: int) -> None:
+        """Add `stride` times the value in the slot `count`."""
+        self._emit(Step(protocol.ADVANCE, (slot, count, stride)))
 
     def load(self, view: View) -> int:
         """A new slot with the value of an int32 scalar."""
         slot = self.new_slot()
-        self.blocks[-1].append(Step(protocol.LOAD, (slot,), [view]))
+        self._emit(Step(protocol.LOAD, (slot,), [view]))
         return slot
 
     def jump_unless(self, slot: int, value: int, label: Label) -> None:
-        self.blocks[-1].append(Step(protocol.JUMP_UNLESS, (slot, value, label)))
+        self._emit(Step(protocol.JUMP_UNLESS, (slot, value, label)))
 
     def jump(self, label: Label) -> None:
         self.jump_unless(protocol.ZERO, 1, label)
 
     def mark(self, label: Label) -> Label:
-        self.blocks[-1].append(label)
+        self._blocks[-1].steps.append(label)
         return label
 
     @contextmanager
-    def block(self, title: str = "", repeats: int = 1) -> Iterator[None]:
-        """Steps with jumps among them. Whatever one of them touches lives through them all."""
-        self.blocks.append([])
-        self.loops += repeats != 1
-        yield
-        self.loops -= repeats != 1
-        steps = self.blocks.pop()
-        flops = repeats * sum(step.flops for step in steps if isinstance(step, Step))
-        self.blocks[-1].append(Step(None, title=title, flops=flops, steps=steps))
+    def _opened(self, block: _Block) -> Iterator[list[Any]]:
+        self._blocks.append(block)
+        yield block.steps
+        self._blocks.pop()
+        self.forget(lambda _, view: view.buffer.depth > self.depth)
+
+    @contextmanager
+    def block(self, title: str = "", repeats: float = 1) -> Iterator[None]:
+        """Steps with jumps among them. `repeats` is zero if it is not known."""
+        with self._opened(_Block(self.threads, self._blocks[-1].slot, repeats != 1)) as steps:
+            yield
+        self._emit(Step(None, title=title, steps=steps, repeats=repeats))
 
     @contextmanager
     def outside(self, depth: int) -> Iterator[None]:
         """Emit before the open blocks that are deeper than `depth`, and so only once."""
-        inner, self.blocks = self.blocks[depth + 1 :], self.blocks[: depth + 1]
+        inner, self._blocks = self._blocks[depth + 1 :], self._blocks[: depth + 1]
         yield
-        self.blocks += inner
+        self._blocks += inner
 
-    def fork(self, parts: Sequence[Callable[[], None]]) -> None:
-        """Run what each part emits as one chunk, so that no thread waits for another in between."""
-        entries, table, after, threads = [Label() for _ in parts], Label(), Label(), self.threads
-        self.call(loader.executor(), len(parts), [table, Slot(protocol.SLOTS), 0], "fork")
-        self.jump(after)
-        self.blocks[-1] += [table, Step(_TABLE, entries)]
-        self.threads = 1
-        for entry, part in zip(entries, parts, strict=True):
-            self.new_slot(apart=True)
-            self.mark(entry)
-            part()
-            self.blocks[-1].append(Step(protocol.STOP))
-        self.threads = threads
-        self.new_slot(apart=True)
-        self.mark(after)
+    def fork(self, title: str, parts: Sequence[tuple[Callable[[], None], int]]) -> None:
+        """Run what each part emits as so many chunks, each alone on whichever thread is free.
+
+        The slot `PART` counts a part's chunks. What a part allocates belongs to the thread, and so stays in its cache.
+        """
+        entries, table, after = [Label() for _ in parts], Label(), Label()
+        with self._opened(_Block(1, protocol.SLOTS, repeats=True)) as steps:
+            for entry, (emit, count) in zip(entries, parts, strict=True):
+                with self.block(repeats=count):
+                    self.mark(entry)
+                    emit()
+                    self._emit(Step(protocol.STOP))
+                self.forget(lambda _, view: view.buffer.depth == self.depth)
+        own, slot_bytes = lifetimes(steps, protocol.SLOTS, self.depth + 1), -(-self.slot_count // 16) * 128
+        size = slot_bytes + place_in_arena(own)
+        for buffer in own:
+            buffer.start += slot_bytes
+        chunks = [(entry, n) for entry, (_, count) in zip(entries, parts, strict=True) for n in range(count)]
+        start = named_call(
+            "executor.fork", len(chunks), parts=table, slots=Slot(protocol.SLOTS), slot_count=self.slot_count,
+            spaces=self.allocate((self.threads, size), "uint8"), space_size=size, execute=loader.executor(),
+        )  # fmt: skip
+        skip = Step(protocol.JUMP_UNLESS, (protocol.ZERO, 1, after))
+        steps = [start, skip, table, Step(TABLE, [word for chunk in chunks for word in chunk]), *steps, after]
+        self._emit(Step(None, title=title, steps=steps, forks=True))
 
     # The program.
 
-    def assemble(self, steps: Sequence[Step | Label]) -> Program:
-        lifetimes: dict[Buffer, tuple[int, int]] = {}
-        flat: list[Step | Label] = []
-        for number, outer in enumerate(steps):
-            for step in outer.walk() if isinstance(outer, Step) else [outer]:
-                flat.append(step)
-                for value in step.values if isinstance(step, Step) else ():
-                    if isinstance(value, View) and value.buffer.slot == protocol.ARENA:
-                        lifetimes[value.buffer] = (lifetimes.get(value.buffer, (number,))[0], number)
-        arena_size = place_in_arena(lifetimes)
+    def assemble(self, steps: Sequence[Step | Label], depth: int = EACH_RUN) -> Program:
+        arena_size = place_in_arena(lifetimes(steps, protocol.ARENA, depth))
         code: list[Any] = []
         positions: dict[Label, int] = {}
         host_steps: dict[int, Callable[..., None]] = {}
-        is_parallel = False
-        for step in flat:
+        threads = 1
+        for step in flatten(steps):
             if isinstance(step, Label):
                 positions[step] = len(code)
             elif step.kind == protocol.STOP:
@@ -193,12 +199,19 @@ class Assembler:
                     host_steps[len(code)] = partial(_run_on_host, step.host, step.values)
                 code.append(protocol.STOP)
             else:
-                is_parallel |= step.kind == protocol.CALL and step.words[1] > 1
-                code += [step.kind] * (step.kind != _TABLE)
+                if step.kind == protocol.CALL and step.words[1] > 1:
+                    threads = self.threads
+                code += [step.kind] * (step.kind != TABLE)
                 code += [*step.words, *[word for value in step.values for word in _words(value)]]
         code = [8 * positions[w.label] if isinstance(w, _BytesTo) else positions.get(w, w) for w in code]
         words = np.array([*code, protocol.STOP], np.int64)
-        return Program(words, self.slot_count, arena_size, is_parallel, host_steps, self.constants)
+        return Program(words, self.slot_count, arena_size, threads, host_steps, self.constants)
+
+
+def named_call(name: str, count_of_chunks: int, /, **arguments: Value) -> Step:
+    names = tuple(sorted(arguments))
+    words = loader.named_kernel(name, names), count_of_chunks, len(names)
+    return Step(protocol.CALL, words, [arguments[key] for key in names])
 
 
 class _BytesTo(NamedTuple):
@@ -215,15 +228,3 @@ def _words(value: Value) -> tuple[int, Any]:
 
 def _run_on_host(function: Callable[..., None], views: Sequence[Any], slots: Sequence[int]) -> None:
     function(*[view.as_array(slots) for view in views])
-
-
-def describe(tensors: Sequence[Any]) -> str:
-    return ", ".join(str(Spec(x.shape, x.dtype)).replace("float32", "") for x in tensors)
-
-
-def listing(steps: Sequence[Step | Label], indent: str = "") -> Iterator[str]:
-    for step in steps:
-        if isinstance(step, Step):
-            if step.title:
-                yield indent + step.title
-            yield from listing(step.steps, indent + "  " * bool(step.title))

@@ -8,14 +8,15 @@ from typing import Any
 import numpy as np
 
 from kerasish._engine.compiler.passes.prune import prune, strip
-from kerasish._engine.compiler.recent import made_once
 from kerasish._engine.compiler.recorded import Callee
 from kerasish._engine.core import context
 from kerasish._engine.core.graph import Graph
 from kerasish._engine.core.observed import observe, subscribe
+from kerasish._engine.core.recent import made_once
 from kerasish._engine.core.tensor import Spec, Tensor
 from kerasish._engine.core.tracing import trace
 from kerasish._engine.primitives.index import check_ids
+from kerasish._engine.runtime.addresses import address_of
 
 
 class Compiled:
@@ -38,7 +39,8 @@ class Compiled:
 
         traced = self.traced
         numbers = {variable: n for n, variable in enumerate(traced.read, self._count + len(traced.captured))}
-        return Executable(traced.graph, [numbers[variable] for variable in traced.written], self._count)
+        fixed = {numbers[variable]: variable for variable, writing in self._access if not writing}
+        return Executable(traced.graph, [numbers[variable] for variable in traced.written], self._count, fixed)
 
     @made_once
     def checks(self) -> tuple[Any, list[int]] | None:
@@ -78,10 +80,14 @@ class Compiled:
             rounds = [self.run([array[number, ...] for array in arrays]) for number in range(repeats)]
             return [np.stack(results) for results in zip(*rounds, strict=True)]
         held = [variable.storage(writing) for variable, writing in self._access]
-        if executable.plan is None:
-            return executable.run([*arrays, *self._captured, *[array for array, _ in held]])
-        addresses = [array.ctypes.data for array in arrays] + self._captured_addresses + [place for _, place in held]
-        return executable.plan.run(addresses, repeats, timings)
+        try:
+            if executable.plan is None:
+                return executable.run([*arrays, *self._captured, *[array for array, _ in held]])
+            addresses = [*map(address_of, arrays), *self._captured_addresses, *[place for _, place in held]]
+            return executable.plan.run(addresses, repeats, timings)
+        finally:
+            for variable in self.traced.written:  # Only now, as another thread may have read half of the change.
+                variable.version += 1
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
         """Run natively; or be one step on the active tapes; or become part of the graph being traced."""

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from kerasish._engine.compiler.plan import Plan
-from kerasish._engine.compiler.recent import Recent
 from kerasish._engine.core.graph import Graph, Node
 from kerasish._engine.core.primitive import Primitive
+from kerasish._engine.core.recent import Recent
 from kerasish._engine.core.tensor import Tensor
 
 _plans: Recent[Plan] = Recent(256)

@@ -12,9 +12,9 @@ import numpy as np
 from kerasish._engine.compiler.passes import optimise
 from kerasish._engine.compiler.passes.prune import prune, strip
 from kerasish._engine.compiler.plan import Plan
-from kerasish._engine.compiler.recent import Recent
 from kerasish._engine.core.graph import Graph, Node
 from kerasish._engine.core.primitive import wrap_results
+from kerasish._engine.core.recent import Recent
 from kerasish._engine.core.sizes import Size, substitute
 from kerasish._engine.core.tensor import Tensor
 
@@ -47,15 +47,15 @@ def _sized(value: Any, sizes: Mapping[Size, int], tensors: dict[Tensor, Tensor])
 
 
 class Executable:
-    """`state` and `moving` are as for `Plan`."""
+    """`state`, `moving` and `fixed` are as for `Plan`."""
 
-    def __init__(self, graph: Graph, state: Sequence[int] = (), moving: int = 0) -> None:
+    def __init__(self, graph: Graph, state: Sequence[int] = (), moving: int = 0, fixed: Any = None) -> None:
         self._graph, self._state = prune(strip(graph)), state
         has_strings = any(x.dtype == "string" for x in (*graph.inputs, *graph.outputs))
         self.plan: Plan | None = None
         """The one plan that does everything, if there is one."""
         if not has_strings and not any(map(_needs_python, self._graph.nodes)):
-            self.plan = Plan(optimise(graph), state, moving)
+            self.plan = Plan(optimise(graph), state, moving, fixed=fixed)
         self._plans: Recent[Plan] = Recent(64)
 
     def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:

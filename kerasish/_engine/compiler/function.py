@@ -11,12 +11,12 @@ import numpy as np
 
 from kerasish import config, tree
 from kerasish._engine.compiler.concrete import Compiled
-from kerasish._engine.compiler.recent import Recent
 from kerasish._engine.core import context, dtypes, sharding
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.errors import filtered, user_line
 from kerasish._engine.core.graph import Graph
 from kerasish._engine.core.indexed_slices import IndexedSlices
+from kerasish._engine.core.recent import Recent
 from kerasish._engine.core.tensor import Spec, Tensor
 from kerasish._engine.core.variable import Variable
 from kerasish._engine.parallel.state import as_step, run_step

@@ -7,7 +7,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from kerasish._engine.kernels.protocol import ARENA, ZERO
 
 Ints = tuple[int, ...]
 _ALIGNMENT = 64
+ONCE, EACH_RUN = 0, 1
+"""The two outermost depths: what holds for as long as the weights do not change, and what a run makes anew."""
 
 
 @dataclass(eq=False)
@@ -25,11 +27,12 @@ class Buffer:
     slot: int = ARENA
     start: int = 0
     size: int = 0
-    depth: int = 0  # How many loops and branches it was made inside of. It is constant in any deeper one.
+    depth: int = EACH_RUN  # How many blocks it was made inside of. It is constant in any deeper one.
+    content: Any = None  # For a constant its array, and for a variable that the plan only reads, that.
     counts: bool = False  # No memory at all: each element is its own address. Only a fused kernel can read it.
 
 
-COUNTING = Buffer(ZERO, counts=True)
+COUNTING = Buffer(ZERO, depth=ONCE, counts=True)
 
 
 class View(NamedTuple):
@@ -53,6 +56,12 @@ class View(NamedTuple):
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def stored(self) -> int:
+        """How many different elements are in memory."""
+        sizes = [size for size, stride in zip(self.shape, self.strides, strict=True) if stride]
+        return 0 if self.buffer.counts else math.prod(sizes)
 
     @property
     def itemsize(self) -> int:

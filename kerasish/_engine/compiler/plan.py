@@ -1,18 +1,23 @@
 """A graph of known shapes, lowered to a program that runs on the addresses of its inputs."""
 
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from kerasish._engine.compiler.assembly import Assembler, Label, Slot, Step, listing
+from kerasish._engine.compiler.assembly import Assembler
 from kerasish._engine.compiler.lowering import Frame
-from kerasish._engine.compiler.memory import Buffer, View
+from kerasish._engine.compiler.memory import ONCE, Buffer, View
+from kerasish._engine.compiler.preparation import Preparation
+from kerasish._engine.compiler.steps import Label, Slot, listing
+from kerasish._engine.compiler.timing import Timed, with_clocks
 from kerasish._engine.core.dtypes import NUMPY
 from kerasish._engine.core.graph import Graph
+from kerasish._engine.core.recent import made_once
+from kerasish._engine.core.variable import Variable
 from kerasish._engine.kernels import protocol
 from kerasish._engine.runtime import room
+from kerasish._engine.runtime.addresses import address_of
 from kerasish._engine.runtime.interrupts import uninterrupted
 
 new_result = np.empty  # The checked mode of the tests puts guard zones around these.
@@ -24,10 +29,16 @@ class Plan:
     state: for each of the last outputs, the number of the input that it overwrites.
     moving: how many of the first inputs have a new value for each repeat, as all results do.
     strides: for inputs that are not contiguous, by number.
+    fixed: the variables that it only reads, by the numbers of their inputs.
     """
 
     def __init__(
-        self, graph: Graph, state: Sequence[int] = (), moving: int = 0, strides: Mapping[int, Any] | None = None
+        self,
+        graph: Graph,
+        state: Sequence[int] = (),
+        moving: int = 0,
+        strides: Mapping[int, Any] | None = None,
+        fixed: Mapping[int, Variable] | None = None,
     ) -> None:
         self._assembler = assembler = Assembler()
         results = graph.outputs[: len(graph.outputs) - len(state)]
@@ -35,6 +46,8 @@ class Plan:
         views = [View.whole(Buffer(assembler.new_slot()), x.shape, x.dtype) for x in (*graph.inputs, *results)]
         for number, steps in (strides or {}).items():
             views[number] = views[number].arranged(views[number].shape, steps)
+        for number, variable in (fixed or {}).items():
+            views[number].buffer.depth, views[number].buffer.content = ONCE, variable
         inputs, outputs = views[: len(graph.inputs)], views[len(graph.inputs) :]
         top = assembler.mark(Label())
         Frame(assembler, graph, inputs, outputs + [inputs[number] for number in state]).lower()
@@ -42,17 +55,17 @@ class Plan:
             assembler.set(view.buffer.slot, Slot(view.buffer.slot, view.size * view.itemsize))
         assembler.set(protocol.REPEATS, Slot(protocol.REPEATS, -1))
         assembler.jump_unless(protocol.REPEATS, 0, top)
-        (self._steps,) = assembler.blocks
-        self._program = assembler.assemble(self._steps)
+        self._preparation = Preparation(assembler) if assembler.preparation else None
+        self._program = assembler.assemble(assembler.main)
         self._result_bytes = sum(view.size * view.itemsize for view in outputs)
         self._run = uninterrupted()(self._program.run) if state and self.numpy_steps else self._program.run
 
     def run(
-        self, addresses: list[int], repeats: int | None = None, timings: list[Any] | None = None
+        self, addresses: list[int], repeats: int | None = None, timings: list[Timed] | None = None
     ) -> list[np.ndarray]:
         """New arrays with the results. With `repeats`, they and the moving inputs have that as a first axis.
 
-        With `timings`, each step and its seconds are appended to that list.
+        With `timings`, each step's time is appended to that list.
         """
         lead = () if repeats is None else (repeats,)
         if (size := self._result_bytes * (repeats or 1)) < room.LARGE:
@@ -60,32 +73,24 @@ class Plan:
         else:
             with room.claimed(size + self._program.lacking(), "One step, with its results,"):
                 results = [new_result(lead + shape, dtype) for shape, dtype in self._results]
-        run = self._run if timings is None else self._timed(timings).run
-        run(addresses + [result.ctypes.data for result in results], repeats or 1)
+        prepared = self._preparation and self._preparation.get()
+        run = self._run if timings is None else self._timed[0].run
+        run([*addresses, *map(address_of, results)], repeats or 1, prepared.address if prepared else 0)
+        if timings is not None:
+            timings += self._timed[1](repeats or 1)
         return results
 
-    def _timed(self, timings: list[Any]) -> Any:
-        started = 0.0
-
-        def start() -> None:
-            nonlocal started
-            started = time.perf_counter()
-
-        def stop(step: Step) -> Step:
-            return Step(protocol.STOP, host=lambda: timings.append((step, time.perf_counter() - started)))
-
-        steps: list[Step | Label] = []
-        for step in self._steps:
-            titled = isinstance(step, Step) and step.title
-            steps += [Step(None, steps=[Step(protocol.STOP, host=start), step, stop(step)])] if titled else [step]
-        return self._assembler.assemble(steps)
+    @made_once
+    def _timed(self) -> Any:
+        return with_clocks(self._assembler)
 
     @property
     def numpy_steps(self) -> list[str]:
         """The steps that leave native code."""
-        return [line.strip() for line in listing(self._steps) if line.lstrip().startswith("NumPy")]
+        return [line.strip() for line in listing(self._assembler.main) if line.lstrip().startswith("NumPy")]
 
     def __str__(self) -> str:
-        return "\n".join(
-            [f"plan with {self._program.arena_size:,} bytes of working memory:", *listing(self._steps, "  ")]
-        )
+        lines = [f"plan with {self._program.arena_size:,} bytes of working memory:"]
+        if self._preparation:
+            lines += ["  when a weight has changed", *listing(self._assembler.preparation, "    ")]
+        return "\n".join([*lines, *listing(self._assembler.main, "  ")])

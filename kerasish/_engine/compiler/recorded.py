@@ -13,11 +13,11 @@ import numpy as np
 
 from kerasish._engine.autodiff.backward import flatten_cotangents, pull_back, unflatten_cotangents
 from kerasish._engine.compiler.passes.prune import prune, strip
-from kerasish._engine.compiler.recent import Recent, made_once
 from kerasish._engine.core import context
 from kerasish._engine.core.dtypes import FLOATS
 from kerasish._engine.core.graph import Graph, Node
 from kerasish._engine.core.primitive import Primitive, replay
+from kerasish._engine.core.recent import Recent, made_once
 from kerasish._engine.core.sizes import is_known
 from kerasish._engine.core.tensor import Tensor
 from kerasish._engine.core.tracing import trace

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from contextlib import nullcontext
@@ -14,6 +15,7 @@ from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.observed import invalidate
 from kerasish._engine.core.operand import Concrete
 from kerasish._engine.core.primitive import Primitive
+from kerasish._engine.core.recent import Recent
 from kerasish._engine.core.sizes import may_match, with_nones
 from kerasish._engine.core.tensor import Tensor, escape_error
 from kerasish._engine.runtime import room
@@ -27,6 +29,9 @@ assigned = Primitive(
     gradients=[None, lambda g, y, new, old: g],
     transparent=True,
 )
+
+
+_serials = itertools.count()
 
 
 def aligned_copy(array: np.ndarray) -> np.ndarray:
@@ -72,7 +77,8 @@ class Variable(Concrete):
         self.regularizer: Any = None
         self.constraint: Any = None
         self._trainable = bool(trainable)
-        self.version = 0
+        self.version, self.serial = 0, next(_serials)
+        self.derived: Recent[Any] = Recent(4)  # What plans have made of this and other weights.
         with context.eagerly():
             value = self._first_value(initializer, shape, dtype)
         self.shape, self.dtype = value.shape, value.dtype
@@ -114,13 +120,11 @@ class Variable(Concrete):
         self.version += 1
 
     def storage(self, writing: bool) -> tuple[np.ndarray, int]:
-        """The array and its address, for a plan. A writer gets memory that no tensor or tape holds."""
-        if writing:
-            if self._shared:
-                with self._room_for(self.shape, self.dtype):
-                    array = aligned_copy(self._storage[0])
-                self._storage, self._shared = (array, array.ctypes.data), False
-            self.version += 1
+        """The array and its address, for a plan. A writer gets memory that no tensor holds, and raises `version`."""
+        if writing and self._shared:
+            with self._room_for(self.shape, self.dtype):
+                array = aligned_copy(self._storage[0])
+            self._storage, self._shared = (array, array.ctypes.data), False
         return self._storage
 
     @property
@@ -181,10 +185,11 @@ class Variable(Concrete):
 
     def __getstate__(self) -> dict[str, Any]:
         self._shared = True  # A shallow copy shares the array.
-        return {**self.__dict__, "_storage": self._storage[0]}
+        state = {name: value for name, value in self.__dict__.items() if name not in ("serial", "derived")}
+        return {**state, "_storage": self._storage[0]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state)
+        self.__dict__.update(state, serial=next(_serials), derived=Recent(4))
         self._adopt(Tensor.holding(state["_storage"]))
 
     def __repr__(self) -> str:

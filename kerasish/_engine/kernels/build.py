@@ -16,7 +16,7 @@ def write_kernel(name: str, argument_names: Sequence[str], symbol: str) -> list[
     module_name, function_name = name.split(".")
     function = getattr(importlib.import_module(f"{__package__}.{module_name}"), function_name)
     _, *parameters = inspect.signature(function).parameters.values()
-    if sorted(parameter.name for parameter in parameters) != list(argument_names):
+    if sorted(parameter.name for parameter in parameters if parameter.name != "thread") != list(argument_names):
         raise TypeError(f"The kernel {name} takes {[p.name for p in parameters]}, but was given {argument_names}.")
     pointees = [POINTERS.get(parameter.annotation) for parameter in parameters]
     signature = (types.int64, *[types.int64 if kind is None else types.CPointer(kind) for kind in pointees])
@@ -25,10 +25,13 @@ def write_kernel(name: str, argument_names: Sequence[str], symbol: str) -> list[
     dispatcher.compile(signature)
 
     module = ir.Module()
-    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64]), symbol)
+    entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64, I64]), symbol)
     builder = ir.IRBuilder(entry.append_basic_block())
     values = [entry.args[1]]
     for parameter, kind in zip(parameters, pointees, strict=True):
+        if parameter.name == "thread":
+            values.append(entry.args[2])
+            continue
         word = builder.load(builder.gep(entry.args[0], [I64(argument_names.index(parameter.name))]))
         values.append(word if kind is None else builder.inttoptr(word, element_type(str(kind)).as_pointer()))
     # Numba's functions first take places for a result and an exception. A kernel has neither.

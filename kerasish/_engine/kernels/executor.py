@@ -40,7 +40,8 @@ def _help(team: Table, me: int) -> None:
             if first >= end:
                 break
             if native.swap_if(tickets, seen, seen - 1 if distance else seen + (1 << 32)):
-                native.call_kernel(team[FUNCTION], native.table_at(team[ARGUMENTS]), end - 1 if distance else first)
+                chunk = end - 1 if distance else first
+                native.call_kernel(team[FUNCTION], native.table_at(team[ARGUMENTS]), chunk, me)
                 finished += 1
         if finished:
             native.atomic_add(at(team, DONE), finished)
@@ -75,13 +76,10 @@ def work(chunk: int, team: Table) -> None:
     native.restore_mode(mode)
 
 
-def execute(chunk: int, entries: Table, slots: Table, team: int) -> None:
-    """Run the program from `entries[chunk]` to the next STOP. With `team` zero, run every chunk here.
-
-    This is a kernel like any other, so a program forks by calling it with several entries.
-    """
+def execute(chunk: int, slots: Table, team: int) -> None:
+    """Run the program from its position to the next STOP. With `team` zero, run every chunk here."""
     mode, arguments = native.flush_denormals(), _argument_space()
-    program, position = native.table_at(slots[protocol.PROGRAM]), entries[chunk]
+    program, position = native.table_at(slots[protocol.PROGRAM]), slots[protocol.POSITION]
     while program[position] != protocol.STOP:
         kind, first, second, third = (
             program[position],
@@ -98,13 +96,35 @@ def execute(chunk: int, entries: Table, slots: Table, team: int) -> None:
                 _share(native.table_at(team), first, arguments, second)
             else:
                 for piece in range(second):
-                    native.call_kernel(first, arguments, piece)
+                    native.call_kernel(first, arguments, piece, 0)
         elif kind == protocol.SET:
             slots[first] = slots[second] + third
         elif kind == protocol.LOAD:
             slots[first] = native.int32_at(slots[second] + third)
+        elif kind == protocol.ADVANCE:
+            slots[first] += slots[second] * third
         elif slots[first] != second:
             position = third
-    if native.address_of(entries) == native.address_of(at(slots, protocol.POSITION)):
-        entries[0] = position
+    slots[protocol.POSITION] = position
     native.restore_mode(mode)
+
+
+def fork(
+    chunk: int, thread: int, parts: Table, slots: Table, slot_count: int, spaces: int, space_size: int, execute: int
+) -> None:
+    """Run a part of the program alone. Each thread has a space, with a copy of the slots and then its own buffers.
+
+    `parts` has a position and a number for each chunk.
+    """
+    own = native.table_at(spaces + thread * space_size)
+    for slot in range(slot_count):
+        own[slot] = slots[slot]
+    own[protocol.SLOTS], own[protocol.TEAM] = native.address_of(own), 0
+    own[protocol.POSITION], own[protocol.PART] = parts[2 * chunk], parts[2 * chunk + 1]
+    native.call_kernel(execute, at(own, protocol.SLOTS), 0, 0)
+
+
+def lap(chunk: int, slots: Table, total: Table) -> None:
+    """For profiles: add the time since the last lap to a total."""
+    native.atomic_add(total, native.nanoseconds() - slots[protocol.CLOCK])
+    slots[protocol.CLOCK] = native.nanoseconds()

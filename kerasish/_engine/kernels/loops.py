@@ -30,3 +30,7 @@ def cell(builder: Any, value: Any) -> Any:
         place = builder.alloca(value.type)
     builder.store(value, place)
     return place
+
+
+def least(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.icmp_signed("<", a, b), a, b)

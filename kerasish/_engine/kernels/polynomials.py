@@ -35,10 +35,13 @@ def _power_of_two(exponent: Lanes) -> Lanes:
     return ((exponent + 127) << 23).bits_as("float32")
 
 
+def _clamp(x: Lanes, low: float, high: float) -> Lanes:
+    x = (x < low).where(low, x)
+    return (x > high).where(high, x)
+
+
 def _split_exp(x: Lanes) -> tuple[Lanes, Lanes]:
     """An integer n and a small float f, with e^x = 2^n (1 + f)."""
-    x = (x < -104).where(-104, x)
-    x = (x > 89).where(89, x)
     shifted = x.multiply_add(1 / math.log(2), _ROUNDER)
     n = shifted - _ROUNDER
     r = n.multiply_add(-_LN2_LOW, n.multiply_add(-_LN2_HIGH, x))
@@ -51,12 +54,24 @@ def _scaled(x: Lanes, n: Lanes) -> Lanes:
 
 
 def exp(x: Lanes) -> Lanes:
-    n, f = _split_exp(x)
+    n, f = _split_exp(_clamp(x, -104, 89))
     return _scaled(f + 1, n)
 
 
+def normal_exp(x: Lanes) -> Lanes:
+    """A shorter exp for x < 88, which is zero below 1e-38."""
+    n, f = _split_exp((x < -88).where(-88, x))
+    scale = _power_of_two(n)
+    return f.multiply_add(scale, scale)
+
+
+def sigmoid(x: Lanes) -> Lanes:
+    n, f = _split_exp(-_clamp(x, -89, 87))
+    return 1 / (f + 1).multiply_add(_power_of_two(n), 1)
+
+
 def expm1(x: Lanes) -> Lanes:
-    n, f = _split_exp(x)
+    n, f = _split_exp(_clamp(x, -104, 89))
     scale = _power_of_two(n)
     return (abs(x) < 16).where(f.multiply_add(scale, scale - 1), _scaled(f + 1, n) - 1)
 
@@ -83,7 +98,7 @@ def log1p(x: Lanes) -> Lanes:
 def tanh(x: Lanes) -> Lanes:
     near = _horner(x * x, _TANH_TAIL).multiply_add(x * x * x, x)
     size = abs(x)
-    n, f = _split_exp((size > 10).where(20, size + size))
+    n, f = _split_exp((size > 10).where(10, size) * 2)
     far = 1 - 2 / (f + 1).multiply_add(_power_of_two(n), 1)
     return (size < 0.625).where(near, far.intrinsic("copysign", x))
 

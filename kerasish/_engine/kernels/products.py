@@ -12,19 +12,35 @@ from __future__ import annotations
 
 import numpy as np
 
-from kerasish._engine.kernels.protocol import DEPTH_BLOCK, DIRECT, JOB, PACKED
-from kerasish._engine.kernels.simd import Floats, Table, at, helper, load, multiply_add, scratch, splat, store, where
+from kerasish._engine.kernels.protocol import DEPTH_BLOCK, DIRECT, JOB, PACKED, REPACK
+from kerasish._engine.kernels.simd import (
+    Floats,
+    Table,
+    at,
+    helper,
+    load,
+    multiply_add,
+    prefetch,
+    scratch,
+    splat,
+    store,
+    where,
+)
 from kerasish._engine.kernels.target import LANES, PANEL, ROWS
 from kerasish._engine.kernels.tile import ACCUMULATE, BIAS, RELU, tile, transpose_square
 
 _JOB_SIZE = len(JOB)
+_AHEAD = 20  # About as many misses as a core can have under way.
 _panel_space = scratch(np.float32, DEPTH_BLOCK * PANEL)
 
 
 @helper
 def _pack_panel(panel: Floats, b: Floats, depth: int, columns: int, depth_step: int, column_step: int) -> None:
     if column_step == 1:
-        for k in range(depth):
+        for k in range(depth if columns >= PANEL else 0):
+            for j in range(0, PANEL, LANES):
+                store(panel, k * PANEL + j, LANES, load(b, k * depth_step + j, LANES))
+        for k in range(depth if columns < PANEL else 0):
             for j in range(0, PANEL, LANES):
                 store(panel, k * PANEL + j, LANES, load(b, k * depth_step + j, columns - j))
         return
@@ -72,6 +88,10 @@ def contract(
             for column in range(first_column, column_end, PANEL):
                 columns = min(PANEL, column_end - column)
                 panel, step = at(right, k * depth_step + column * column_step), depth_step
+                # Rows that lie far apart are a miss each, so those of the next panel are asked for between tiles.
+                is_last = column + PANEL >= column_end
+                coming = at(right, (k + depth) * depth_step + first_column) if is_last else at(panel, PANEL)
+                asked = 0 if b_mode == REPACK and column_step == 1 else depth
                 if b_mode != PACKED and (b_mode != DIRECT or columns < PANEL):
                     _pack_panel(space, panel, depth, columns, depth_step, column_step)
                     panel, step = space, PANEL
@@ -85,6 +105,9 @@ def contract(
                         at(out, column), at(c_rows, row), at(terms, column), flags,
                     )  # fmt: skip
                     row += rows
+                    for line in range(asked, min(depth, asked + _AHEAD)):
+                        prefetch(coming, line * depth_step + PANEL - 1)
+                    asked += _AHEAD
             k += depth
 
 

@@ -1,7 +1,7 @@
 """What the planner and the native code agree on.
 
-Every kernel is a C function `void(int64 *arguments, int64 chunk)`. Chunks are independent, so any
-thread may run any of them. A named kernel's arguments come in the sorted order of their names.
+Every kernel is a C function `void(int64 *arguments, int64 chunk, int64 thread)`. Chunks are independent, so
+any thread may run any of them. A named kernel's arguments come in the sorted order of their names.
 """
 
 from typing import Any, NamedTuple
@@ -12,12 +12,14 @@ MAX_ARGUMENTS = 96
 CALL = 0  # kernel, chunks, count, then (slot, offset) for each argument
 SET = 1  # target, source, offset: slots[target] = slots[source] + offset
 LOAD = 2  # target, source, offset: slots[target] = the int32 at that address
-JUMP_UNLESS = 3  # slot, value, position
-STOP = 4  # Return to Python, which may resume after this instruction.
+ADVANCE = 3  # target, source, stride: slots[target] += slots[source] * stride
+JUMP_UNLESS = 4  # slot, value, position
+STOP = 5  # End a fork's part, or return to Python, which may resume after this instruction.
 
-# The first slots: zero, the address of the slots and of the program, where the program stopped,
-# how often it is still to run, and the address of the arena.
-ZERO, SLOTS, PROGRAM, POSITION, REPEATS, ARENA, FIRST_FREE_SLOT = range(7)
+# The first slots: zero; the addresses of the slots themselves and of the team, which are the executor's
+# arguments; the program, the position in it, and how often it is still to run; the addresses of the arena
+# and of the memory that is kept between runs; which part of a fork is running; and a profile's last time.
+ZERO, SLOTS, TEAM, PROGRAM, POSITION, REPEATS, ARENA, KEPT, PART, CLOCK, FIRST_FREE_SLOT = range(11)
 
 # The team's shared memory, in int64s. Words that different threads write are two cache lines apart.
 LINE = 16
@@ -35,8 +37,8 @@ SUM, MAX, MIN = range(3)
 SOFTMAX, LOG_SOFTMAX, CROSS_ENTROPY = range(3)
 ADD_ROWS, SET_ROWS = range(2)
 
-# The operands of a fused kernel: an array, one value for all elements, or each element's position.
-STREAM, UNIFORM, POSITIONS = "stream", "uniform", "positions"
+# The operands of a fused kernel: an array, one value for each row, one for all elements, or each element's position.
+STREAM, PER_ROW, UNIFORM, POSITIONS = "stream", "per row", "uniform", "positions"
 
 
 class Recipe(NamedTuple):
@@ -45,3 +47,13 @@ class Recipe(NamedTuple):
     operands: tuple[tuple[str, str], ...]  # Kind and dtype.
     steps: tuple[tuple[str, tuple[int, ...], tuple[tuple[str, Any], ...]], ...]  # Primitive, values and parameters.
     results: tuple[int, ...]
+    is_strided: bool  # Some stream's columns are not adjacent.
+
+
+class Transform(NamedTuple):
+    """A kernel of `transforms.py`."""
+
+    matrix: tuple[tuple[int, ...], ...]
+    adds: bool = False
+    has_bias: bool = False
+    relu: bool = False

@@ -12,9 +12,12 @@ from typing import Any
 import numpy as np
 
 from kerasish._engine.kernels import simd
-from kerasish._engine.kernels.protocol import CROSS_ENTROPY, LOG_SOFTMAX, MAX, SOFTMAX, SUM
+from kerasish._engine.kernels.protocol import CROSS_ENTROPY, LOG_SOFTMAX, MAX, MIN, SOFTMAX, SUM
 from kerasish._engine.kernels.simd import Floats, Int32s, at, first_lane, first_lanes, helper, load, splat, store, where
 from kerasish._engine.kernels.target import LANES
+
+_TOGETHER = 8
+_stage_space = simd.scratch(np.float32, _TOGETHER)
 
 
 @helper
@@ -28,74 +31,121 @@ def _neutral(operation: int) -> Any:
 
 
 @helper
-def _down_columns(operation: int, x: Floats, rows: int, step: int, count: int) -> Any:
+def _take_in(operation: int, times: bool, total: Any, x: Floats, other: Floats, place: int, count: int) -> Any:
+    if times:
+        return simd.multiply_add(load(x, place, count), load(other, place, count), total)
+    return _combine(operation, total, load(x, place, count))
+
+
+@helper
+def _down_columns(operation: int, times: bool, x: Floats, other: Floats, rows: int, step: int, count: int) -> Any:
     """Four running results, so that each addition need not wait for the one before."""
     a = b = c = d = _neutral(operation)
-    for row in range(0, rows - 3, 4):
-        a = _combine(operation, a, load(x, row * step, count))
-        b = _combine(operation, b, load(x, (row + 1) * step, count))
-        c = _combine(operation, c, load(x, (row + 2) * step, count))
-        d = _combine(operation, d, load(x, (row + 3) * step, count))
-    for row in range(rows - rows % 4, rows):
-        a = _combine(operation, a, load(x, row * step, count))
+    for row in range(0, rows - 3 if count >= LANES else 0, 4):
+        a = _take_in(operation, times, a, x, other, row * step, LANES)
+        b = _take_in(operation, times, b, x, other, (row + 1) * step, LANES)
+        c = _take_in(operation, times, c, x, other, (row + 2) * step, LANES)
+        d = _take_in(operation, times, d, x, other, (row + 3) * step, LANES)
+    for row in range(rows & -4 if count >= LANES else 0, rows):
+        a, b = b, _take_in(operation, times, a, x, other, row * step, count)
     return _combine(operation, _combine(operation, a, b), _combine(operation, c, d))
 
 
 @helper
-def _along_row(operation: int, x: Floats, length: int) -> Any:
-    """The result, in every lane."""
-    total, rest = _down_columns(operation, x, length // LANES, LANES, LANES), length % LANES
-    if rest:
-        total = _combine(operation, total, where(first_lanes(rest), load(x, length - rest, rest), _neutral(operation)))
-    if operation == SUM:
-        return simd.sum_across(total)
-    return simd.max_across(total) if operation == MAX else simd.min_across(total)
-
-
-def reduce(
-    chunk: int, per_chunk: int, count: int, operation: int, x: Floats, y: Floats, length: int, inner: int, span: int
-) -> None:
+def _reduce(
+    operation: int, times: bool, first: int, end: int, x: Floats, other: Floats, y: Floats,
+    length: int, inner: int, span: int,
+) -> None:  # fmt: skip
+    """With `times`, of the products with `other`."""
     parts = (length + span - 1) // span
-    for number in range(chunk * per_chunk, min(count, (chunk + 1) * per_chunk)):
+    for number in range(first, end):
         outer = number if parts == 1 else number // parts
         start = (number - outer * parts) * span
-        source, rows = at(x, (outer * length + start) * inner), min(span, length - start)
+        corner, rows = (outer * length + start) * inner, min(span, length - start)
         if inner == 1:
-            y[number] = first_lane(_along_row(operation, source, rows))
+            total = _down_columns(operation, times, at(x, corner), at(other, corner), rows // LANES, LANES, LANES)
+            rest = rows % LANES
+            if rest:
+                more = _take_in(operation, times, total, x, other, corner + rows - rest, rest)
+                total = where(first_lanes(rest), more, total)
+            if operation == SUM:
+                y[number] = first_lane(simd.sum_across(total))
+            else:
+                y[number] = first_lane(simd.max_across(total) if operation == MAX else simd.min_across(total))
             continue
         band = rows if inner <= 8 * LANES else 8  # Wide rows are read a few at a time, in the order of memory.
         for row in range(0, rows, band):
             for column in range(0, inner, LANES):
-                count, place = inner - column, number * inner + column
-                total = _down_columns(operation, at(source, row * inner + column), min(band, rows - row), inner, count)
+                count, place, top = inner - column, number * inner + column, corner + row * inner + column
+                total = _down_columns(operation, times, at(x, top), at(other, top), min(band, rows - row), inner, count)
                 store(y, place, count, _combine(operation, load(y, place, count), total) if row else total)
+
+
+def add_up(chunk: int, per_chunk: int, count: int, x: Floats, y: Floats, length: int, inner: int, span: int) -> None:
+    _reduce(SUM, False, chunk * per_chunk, min(count, (chunk + 1) * per_chunk), x, x, y, length, inner, span)
+
+
+def dot(
+    chunk: int, per_chunk: int, count: int, x: Floats, other: Floats, y: Floats, length: int, inner: int, span: int
+) -> None:
+    _reduce(SUM, True, chunk * per_chunk, min(count, (chunk + 1) * per_chunk), x, other, y, length, inner, span)
+
+
+def extreme(
+    chunk: int, per_chunk: int, count: int, is_max: int, x: Floats, y: Floats, length: int, inner: int, span: int
+) -> None:
+    end = min(count, (chunk + 1) * per_chunk)
+    _reduce(MAX if is_max else MIN, False, chunk * per_chunk, end, x, x, y, length, inner, span)
 
 
 def softmax(
     chunk: int, per_chunk: int, rows: int, length: int, kind: int, x: Floats, y: Floats, labels: Int32s
 ) -> None:
-    """Each row's softmax, its logarithm, or the cross-entropy with its label."""
-    for row in range(chunk * per_chunk, min(rows, (chunk + 1) * per_chunk)):
-        source, target = at(x, row * length), at(y, row * length)
-        peak, total = _along_row(MAX, source, length), splat(0.0)
-        for column in range(0, length, LANES):
-            power = simd.exp(load(source, column, length - column) - peak)
-            total = total + where(first_lanes(length - column), power, splat(0.0))
+    """Each row's softmax, its logarithm, or the cross-entropy with its label.
+
+    Each stage waits for the last result of the one before, so a few rows go through it together.
+    """
+    peaks, totals, end = _stage_space(), _stage_space(), min(rows, (chunk + 1) * per_chunk)
+    whole, rest = length & -LANES, length & (LANES - 1)
+    for first in range(chunk * per_chunk, end, _TOGETHER):
+        together = min(_TOGETHER, end - first)
+        for n in range(together):
+            source = at(x, (first + n) * length)
+            peak = where(first_lanes(rest), load(source, whole, rest), splat(-np.inf))
+            for column in range(0, whole, LANES):
+                value = load(source, column, LANES)
+                peak = where(value > peak, value, peak)  # A NaN will spoil the total instead.
+            peaks[n] = first_lane(simd.max_across(peak))
+        for n in range(together):
+            source, target = at(x, (first + n) * length), at(y, (first + n) * length)
+            peak, total = splat(peaks[n]), splat(0.0)
+            for column in range(0, whole, LANES):
+                power = simd.exp_of_negative(load(source, column, LANES) - peak)
+                total = total + power
+                if kind == SOFTMAX:
+                    store(target, column, LANES, power)
+            if rest:
+                power = simd.exp_of_negative(load(source, whole, rest) - peak)
+                total = total + where(first_lanes(rest), power, splat(0.0))
+                store(target, whole, rest if kind == SOFTMAX else 0, power)
+            totals[n] = first_lane(simd.sum_across(total))
+        for n in range(together):
+            source, target = at(x, (first + n) * length), at(y, (first + n) * length)
             if kind == SOFTMAX:
-                store(target, column, length - column, power)
-        total = simd.sum_across(total)
-        if kind == SOFTMAX:
-            scale = splat(1.0) / total
-            for column in range(0, length, LANES):
-                store(target, column, length - column, load(target, column, length - column) * scale)
-            continue
-        logarithm = simd.log(total)
-        if kind == LOG_SOFTMAX:
-            for column in range(0, length, LANES):
-                store(target, column, length - column, load(source, column, length - column) - peak - logarithm)
-        elif kind == CROSS_ENTROPY:
-            label = labels[row]
-            y[row] = first_lane(logarithm - (splat(source[label]) - peak)) if 0 <= label < length else np.float32(0)
+                scale = splat(np.float32(1) / totals[n])
+                for column in range(0, whole, LANES):
+                    store(target, column, LANES, load(target, column, LANES) * scale)
+                if rest:
+                    store(target, whole, rest, load(target, whole, rest) * scale)
+                continue
+            peak, logarithm = splat(peaks[n]), simd.log(splat(totals[n]))
+            if kind == LOG_SOFTMAX:
+                for column in range(0, length, LANES):
+                    store(target, column, length - column, load(source, column, length - column) - peak - logarithm)
+            elif kind == CROSS_ENTROPY:
+                label = labels[first + n]
+                is_class = 0 <= label < length
+                y[first + n] = first_lane(logarithm - (splat(source[label]) - peak)) if is_class else np.float32(0)
 
 
 def argmax(chunk: int, per_chunk: int, rows: int, length: int, sign: int, x: Floats, y: Int32s) -> None:

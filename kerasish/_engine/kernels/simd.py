@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from kerasish._engine.kernels.lanes import I64, Lanes, element_type
+from kerasish._engine.kernels.lanes import I8, I32, I64, Lanes, call, element_type
 from kerasish._engine.kernels.target import LANES
 
 # How kernels annotate their pointers. At run time the annotations are the signature.
@@ -95,8 +95,8 @@ def multiply_add(a: Any, b: Any, c: Any) -> Lanes:
 
 
 @_vector_function
-def exp(x: Any) -> Lanes:
-    return x.function("exp")
+def exp_of_negative(x: Any) -> Lanes:
+    return x.function("normal_exp")
 
 
 @_vector_function
@@ -174,6 +174,17 @@ def store(typing: Any, pointer: Any, index: Any, count: Any, vector: Any) -> Any
         lanes.store_first(place, values[2])
 
     return types.void(pointer, types.int64, types.int64, vector), lower
+
+
+@intrinsic
+def prefetch(typing: Any, pointer: Any, index: Any) -> Any:
+    """Ask for the cache line of `pointer[index]`, which need not exist."""
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        place = builder.bitcast(builder.gep(values[0], [values[1]]), I8.as_pointer())
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(2), I32(1))
+
+    return types.void(pointer, types.int64), lower
 
 
 @intrinsic

@@ -1,4 +1,4 @@
-"""What native threads need from the processor and the system: atomics, pauses and calls by address."""
+"""What native threads need from the processor and the system: atomics, pauses, a clock and calls by address."""
 
 import sys
 from collections.abc import Callable
@@ -42,10 +42,10 @@ def int32_at(typing: Any, address: Any) -> Any:
 
 
 @intrinsic
-def call_kernel(typing: Any, address: Any, arguments: Any, chunk: Any) -> Any:
-    kind = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64]).as_pointer()
+def call_kernel(typing: Any, address: Any, arguments: Any, chunk: Any, thread: Any) -> Any:
+    kind = ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64, I64]).as_pointer()
     return _emitting(
-        types.void(_WORD, _TABLE, _WORD),
+        types.void(_WORD, _TABLE, _WORD, _WORD),
         lambda builder, address, *rest: builder.call(builder.inttoptr(address, kind), rest),
     )
 
@@ -86,6 +86,17 @@ def pause(typing: Any) -> Any:
 def yield_core(typing: Any) -> Any:
     name = "SwitchToThread" if sys.platform == "win32" else "sched_yield"
     return _emitting(types.void(), lambda builder: call(builder, name, I32))
+
+
+@intrinsic
+def nanoseconds(typing: Any) -> Any:
+    def body(builder: Any) -> Any:
+        time = cell(builder, ir.ArrayType(I64, 2)([0, 0]))
+        call(builder, "_timespec64_get" if sys.platform == "win32" else "timespec_get", I32, time, I32(1))
+        seconds, rest = (builder.extract_value(builder.load(time), field) for field in (0, 1))
+        return builder.add(builder.mul(seconds, I64(10**9)), builder.and_(rest, I64(0xFFFFFFFF)))
+
+    return _emitting(_WORD(), body)
 
 
 def _control_register(builder: Any, instruction: str, value: Any) -> Any:

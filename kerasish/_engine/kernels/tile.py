@@ -19,6 +19,7 @@ from kerasish._engine.kernels.loops import cell, counted
 from kerasish._engine.kernels.target import LANES, PANEL, ROWS, VECTORS
 
 ACCUMULATE, BIAS, RELU = 1, 2, 4
+_UNROLL = 4  # Where a core's other hardware thread is busy, as in clouds, each instruction counts.
 
 
 def _multiply(
@@ -27,13 +28,23 @@ def _multiply(
     zero = Lanes.constant(builder, [0] * LANES, "float32").value
     sums = [[cell(builder, zero) for _ in range(vectors)] for _ in range(rows)]
     starts = [builder.gep(a, [builder.load(builder.gep(a_rows, [I64(i)]))]) for i in range(rows)]
-    with counted(builder, I64(0), depth) as k:
-        offset, line = builder.load(builder.gep(a_depths, [k])), builder.gep(b, [builder.mul(k, b_step)])
-        right = [Lanes.load(builder, builder.gep(line, [I64(j * LANES)]), "float32", LANES) for j in range(vectors)]
+    line = cell(builder, b)
+
+    def step(k: Any) -> None:
+        offset, here = builder.load(builder.gep(a_depths, [k])), builder.load(line)
+        right = [Lanes.load(builder, builder.gep(here, [I64(j * LANES)]), "float32", LANES) for j in range(vectors)]
         for start, row in zip(starts, sums, strict=True):
             left = Lanes.splat(builder, builder.load(builder.gep(start, [offset])), "float32", LANES)
             for total, vector in zip(row, right, strict=True):
                 builder.store(left.multiply_add(vector, Lanes(builder, builder.load(total), "float32")).value, total)
+        builder.store(builder.gep(here, [b_step]), line)
+
+    unrolled = builder.and_(depth, I64(-_UNROLL)) if 2 * rows > ROWS else I64(0)
+    with counted(builder, I64(0), unrolled, _UNROLL) as k:
+        for ahead in range(_UNROLL):
+            step(builder.add(k, I64(ahead)))
+    with counted(builder, unrolled, depth) as k:
+        step(k)
     return sums
 
 

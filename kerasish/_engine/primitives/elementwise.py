@@ -69,6 +69,10 @@ def _power_reference(a: Any, b: Any) -> Any:
     return np.where((b < 0) & (np.abs(a) != 1), 0, np.power(a, np.abs(b))).astype(a.dtype)
 
 
+def _sigmoid(x: Any) -> Any:
+    return x.function("sigmoid") if x.dtype == "float32" else 1 / (1 + (-x).function("exp"))
+
+
 # fmt: off
 add = _define("add", NUMBERS, np.add, lambda a, b: a + b, lambda g, y, a, b: g, lambda g, y, a, b: g)
 subtract = _define("subtract", NUMBERS, np.subtract, lambda a, b: a - b, lambda g, y, a, b: g, lambda g, y, a, b: -g)
@@ -103,7 +107,7 @@ expm1 = _define("expm1", FLOATS, np.expm1, lambda x: x.function("expm1"), lambda
 log: Primitive = _define("log", FLOATS, np.log, lambda x: x.function("log"), lambda g, y, x: g / x)
 log1p = _define("log1p", FLOATS, np.log1p, lambda x: x.function("log1p"), lambda g, y, x: g / (x + 1))
 tanh = _define("tanh", FLOATS, np.tanh, lambda x: x.function("tanh"), lambda g, y, x: g * (1 - y * y))
-sigmoid = _define("sigmoid", FLOATS, lambda x: 1 / (1 + np.exp(-x)), lambda x: 1 / (1 + (-x).function("exp")),
+sigmoid = _define("sigmoid", FLOATS, lambda x: 1 / (1 + np.exp(-x)), _sigmoid,
     lambda g, y, x: g * y * (1 - y))
 erf = _define("erf", FLOATS, _each(math.erf), lambda x: x.function("erf"),
     lambda g, y, x: g * (2 / math.sqrt(math.pi)) * exp(-x * x), native_when_eager=True)

@@ -17,7 +17,7 @@ import llvmlite
 from llvmlite import binding
 
 from kerasish._engine.kernels import target
-from kerasish._engine.kernels.protocol import Recipe
+from kerasish._engine.kernels.protocol import Recipe, Transform
 from kerasish._engine.runtime import cache
 
 _addresses: dict[Hashable, int] = {}
@@ -114,5 +114,14 @@ def fused_kernel(recipe: Recipe, primitives: Mapping[str, Any]) -> int:
     return _address(recipe, write)
 
 
+def transform_kernel(transform: Transform) -> int:
+    def write(symbol: str) -> list[str]:
+        from kerasish._engine.kernels import transforms
+
+        return [transforms.write_kernel(transform, symbol)]
+
+    return _address(transform, write)
+
+
 def executor() -> int:
-    return named_kernel("executor.execute", ("entries", "slots", "team"))
+    return named_kernel("executor.execute", ("slots", "team"))

@@ -12,10 +12,9 @@ import numpy as np
 
 from kerasish._engine.kernels import protocol
 from kerasish._engine.runtime import loader, room
-from kerasish._engine.runtime.team import KERNEL, team, thread_count
+from kerasish._engine.runtime.team import KERNEL, team
 
 _arenas: list[tuple[np.ndarray, int]] = []  # Shared by all programs: one for each thread that ever ran at once.
-_HEADER = 3  # The executor's own arguments lie after the slots: entries, slots and team.
 
 
 def _borrow_arena(size: int) -> tuple[np.ndarray, int]:
@@ -40,38 +39,37 @@ class Program:
     code: np.ndarray
     slot_count: int
     arena_size: int
-    is_parallel: bool
+    threads: int  # The most that it has space for, or 1 if no step is shared.
     host_steps: dict[int, Callable[[Sequence[int]], None]]  # By the position of their STOP. They get the slots.
     constants: list[Any]  # The arrays that the code points at.
     _blank: array.array = field(init=False)
 
     def __post_init__(self) -> None:
-        self._blank = array.array("q", bytes(8 * (self.slot_count + _HEADER)))
+        self._blank = array.array("q", bytes(8 * self.slot_count))
         self._blank[protocol.PROGRAM] = self.code.ctypes.data
         self._execute = KERNEL(loader.executor())
-        self.is_parallel &= thread_count() > 1
 
     def lacking(self) -> int:
         """The working memory that a run would add to what the process holds."""
         return max(0, self.arena_size - max([len(memory) for memory, _ in _arenas], default=0))
 
-    def run(self, addresses: list[int], repeats: int = 1) -> None:
+    def run(self, addresses: list[int], repeats: int = 1, kept: int = 0) -> None:
         """Run with `addresses` in the first free slots."""
         slots = self._blank[:]
         slots[protocol.FIRST_FREE_SLOT : protocol.FIRST_FREE_SLOT + len(addresses)] = array.array("q", addresses)
         base = slots.buffer_info()[0]
         arena = _borrow_arena(self.arena_size)
         slots[protocol.SLOTS], slots[protocol.REPEATS], slots[protocol.ARENA] = base, repeats, arena[1]
-        slots[-3], slots[-2] = base + 8 * protocol.POSITION, base
-        helpers = team() if self.is_parallel else None
-        if helpers is not None and not helpers.lock.acquire(blocking=False):
+        slots[protocol.KEPT] = kept
+        helpers = team() if self.threads > 1 else None
+        if helpers is not None and not (1 < helpers.size <= self.threads and helpers.lock.acquire(blocking=False)):
             helpers = None
         try:
             if helpers is not None:
-                slots[-1], helpers.shared[protocol.ACTIVE] = helpers.address, 1
+                slots[protocol.TEAM], helpers.shared[protocol.ACTIVE] = helpers.address, 1
                 helpers.wake()
             while True:
-                self._execute(base + 8 * self.slot_count, 0)
+                self._execute(base + 8 * protocol.SLOTS, 0, 0)
                 step = self.host_steps.get(slots[protocol.POSITION])
                 if step is None:
                     break

@@ -15,7 +15,7 @@ from pathlib import Path
 from kerasish._engine.kernels import protocol
 from kerasish._engine.runtime import loader
 
-KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64)
+KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
 
 def _quota(root: Path = Path("/sys/fs/cgroup")) -> float:
@@ -43,7 +43,7 @@ def thread_count() -> int:
 
 class Team:
     def __init__(self, size: int) -> None:
-        self.lock = threading.Lock()
+        self.size, self.lock = size, threading.Lock()
         self._words = (ctypes.c_int64 * (protocol.TICKETS + (size + 1) * protocol.LINE))()
         skip = -ctypes.addressof(self._words) % 128
         self.shared = (ctypes.c_int64 * (protocol.TICKETS + size * protocol.LINE)).from_buffer(self._words, skip)
@@ -61,7 +61,7 @@ class Team:
         arguments, bed = ctypes.c_int64(self.address), threading.Lock()
         bed.acquire()
         while True:
-            self._work(ctypes.addressof(arguments), number)
+            self._work(ctypes.addressof(arguments), number, number)
             self._sleepers.append(bed)
             if self.shared[protocol.QUIT]:
                 return

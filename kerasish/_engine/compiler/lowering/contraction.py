@@ -12,6 +12,7 @@ from kerasish._engine.kernels.target import PANEL, ROWS
 
 _ROW_BLOCK = 32 * ROWS  # A depth block of this many rows stays in the second-level cache.
 _MULTIPLY_ADDS_PER_NANOSECOND = 30
+_IN_PLACE = 4096  # A matrix of so few elements fits in the first-level cache as it is.
 
 
 @dataclass
@@ -98,23 +99,23 @@ class Contraction:
         """Pack it once if it is used often, read it in place for a few rows, or else let each job pack it."""
         b, (depth, columns) = self.b, self.b.shape
         steps = b.strides[0], b.strides[1] if columns > 1 else 1
-        is_invariant = assembler.loops and b.buffer.depth < len(assembler.blocks) - 1
-        if self.packable and (is_invariant or uses > 2):
+        if self.packable and (assembler.outlasts(b) or uses > 2):
             size = -(-columns // PANEL) * PANEL * depth
             return self._packed(assembler, steps), protocol.PACKED, np.arange(len(self.b_starts)) * size, (PANEL, depth)
-        direct = steps[1] == 1 and (rows <= 2 * ROWS or steps[0] <= 4 * PANEL)
+        direct = steps[1] == 1 and (rows <= 2 * ROWS or steps[0] <= PANEL or steps[0] * depth <= _IN_PLACE)
         return b, protocol.DIRECT if direct else protocol.REPACK, self.b_starts, steps
 
     def _packed(self, assembler: Assembler, steps: tuple[int, int]) -> View:
-        key, (depth, columns) = (self.b, self.b_starts.tobytes()), self.b.shape
-        if key not in assembler.packed:
-            with assembler.outside(self.b.buffer.depth):
-                count = len(self.b_starts) * -(-columns // PANEL)
-                packed = assembler.packed[key] = assembler.allocate((count, depth, PANEL), "float32")
-                chunks, per_chunk = assembler.share(count, packed.size * 0.15)
-                assembler.kernel(
-                    "products.pack", chunks, packed=packed, b=self.b, starts=assembler.table(self.b_starts),
-                    depth=depth, columns=columns, depth_step=steps[0], column_step=steps[1],
-                    count=count, per_chunk=per_chunk,
-                )  # fmt: skip
-        return assembler.packed[key]
+        def pack() -> View:
+            depth, columns = self.b.shape
+            count = len(self.b_starts) * -(-columns // PANEL)
+            packed = assembler.allocate((count, depth, PANEL), "float32")
+            chunks, per_chunk = assembler.share(count, packed.size * 0.15)
+            assembler.kernel(
+                "products.pack", chunks, packed=packed, b=self.b, starts=assembler.table(self.b_starts),
+                depth=depth, columns=columns, depth_step=steps[0], column_step=steps[1],
+                count=count, per_chunk=per_chunk,
+            )  # fmt: skip
+            return packed
+
+        return assembler.derive(self.b, self.b_starts.tobytes(), pack)

@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from kerasish._engine.compiler.assembly import Assembler, Label, Slot, describe
+from kerasish._engine.compiler.assembly import Assembler
+from kerasish._engine.compiler.lowering.blocks import row_at, sweep
 from kerasish._engine.compiler.lowering.frame import NO_KERNEL, Frame, lowers
 from kerasish._engine.compiler.lowering.streams import copy
 from kerasish._engine.compiler.memory import View
 from kerasish._engine.compiler.passes.batch_rows import for_rows, is_always_native
+from kerasish._engine.compiler.steps import Label, Slot, describe
 from kerasish._engine.core.graph import Graph, Node
 from kerasish._engine.primitives import control
 
@@ -75,10 +77,16 @@ def _scan(frame: Frame, node: Node) -> Any:
     stacks = [frame.result(y, View.has_contiguous_rows) for y in node.outputs[len(carry) :]]
 
     loop = _Loop(body, params["length"], params["reverse"], constants, carry, steps, stacks)
-    parts = _by_rows(loop, assembler.threads) if carry else _by_steps(loop, assembler.threads)
-    if len(parts) > 1:
-        with assembler.block(f"{len(parts)} parts at once -> {describe(node.outputs[:3])}"):
-            assembler.fork([partial(part.emit, assembler) for part in parts])
+
+    def emit_step(step: int) -> None:
+        inputs, outputs = ([row_at(assembler, view, step) for view in views] for views in (steps, stacks))
+        Frame(assembler, body, constants + inputs, outputs).lower()
+
+    results = describe(node.outputs[:3])
+    if len(parts := _by_rows(loop, assembler.threads) if carry else []) > 1:
+        assembler.fork(f"{len(parts)} parts at once -> {results}", [(partial(p.emit, assembler), 1) for p in parts])
+    elif not carry and all(map(is_always_native, body.nodes)):  # The team's other threads cannot call Python.
+        sweep(assembler, f"loop of {loop.length} steps -> {results}", range(loop.length + 1), lambda _: emit_step)
     else:
         loop.emit(assembler)
     return None
@@ -95,20 +103,14 @@ def _by_rows(loop: _Loop, threads: int) -> list[_Loop]:
         body = for_rows(loop.body, len(loop.constants), batch, start, size)
         if body is None:
             return []
-        carry = [(now.part(0, start, size), after.part(0, start, size)) for now, after in loop.carry]
-        sequences, stacks = ([view.part(1, start, size) for view in views] for views in (loop.sequences, loop.stacks))
+
+        def rows(view: View, axis: int, start: int = start, size: int = size) -> View:
+            each = view.shape[axis] // batch
+            return view.part(axis, start * each, size * each)
+
+        carry = [(rows(now, 0), rows(after, 0)) for now, after in loop.carry]
+        sequences, stacks = ([rows(view, 1) for view in views] for views in (loop.sequences, loop.stacks))
         parts.append(loop._replace(body=body, carry=carry, sequences=sequences, stacks=stacks))
-    return parts
-
-
-def _by_steps(loop: _Loop, threads: int) -> list[_Loop]:
-    """Without a carry, steps are independent. Python cannot be called from another thread, so all must be native."""
-    if threads == 1 or not all(is_always_native(node) for node in loop.body.nodes):
-        return []
-    parts = []
-    for start, size in _shares(loop.length, min(threads, loop.length)):
-        sequences, stacks = ([view.part(0, start, size) for view in views] for views in (loop.sequences, loop.stacks))
-        parts.append(loop._replace(length=size, sequences=sequences, stacks=stacks))
     return parts
 
 

@@ -8,11 +8,10 @@ import numpy as np
 from kerasish._engine.compiler.lowering.contraction import Contraction
 from kerasish._engine.compiler.lowering.frame import NO_KERNEL, Frame, lowers
 from kerasish._engine.compiler.lowering.products import epilogue_of
-from kerasish._engine.compiler.lowering.reductions import has_kernel, reduce_middle
+from kerasish._engine.compiler.lowering.reductions import TOTAL, has_kernel, reduce_middle
 from kerasish._engine.compiler.lowering.streams import fill
 from kerasish._engine.compiler.memory import View, grid
 from kerasish._engine.core.graph import Node
-from kerasish._engine.kernels.protocol import SUM
 from kerasish._engine.primitives import conv
 
 _FEW_PIXELS = 96  # Smaller images are taken several at a time.
@@ -21,15 +20,21 @@ _PARTIAL_FLOATS = 1 << 19
 
 
 class _Windows:
-    """Where the windows of an image `x` lie, for an output `y`."""
+    """Where the windows of an image `x` lie, for an output `y`. `is_alone` says that one thread has them all."""
 
-    def __init__(self, x: View, y: View, window: tuple[int, ...], params: dict[str, Any]) -> None:
-        self.x, self.y, self.groups = x, y, params.get("groups", 1)
+    def __init__(
+        self, x: View, y: View, window: tuple[int, ...], params: dict[str, Any], is_alone: bool = False
+    ) -> None:
+        self.x, self.y, self.is_alone, self.groups = x, y, is_alone, params.get("groups", 1)
         space, dilations = np.array(x.strides[1:-1]), params.get("dilations", 1)
         self.corners, self.taps = grid(y.shape[1:-1], space * params["strides"]), grid(window, space * dilations)
         self.images, self.pixels = x.shape[0], len(self.corners)
         self.channels, self.filters = x.shape[-1] // self.groups, y.shape[-1] // self.groups
-        self.together = min(self.images, -(-_FEW_PIXELS // self.pixels), max(1, self.images // _PARTIAL_SUMS))
+        self.together = min(
+            self.images,
+            -(-_FEW_PIXELS // self.pixels),
+            self.images if is_alone else max(1, self.images // _PARTIAL_SUMS),
+        )
         self.first_images = np.arange(0, self.images, self.together)
         self.pixel_counts = np.minimum(self.together, self.images - self.first_images) * self.pixels
 
@@ -67,7 +72,7 @@ def _forward(frame: Frame, node: Node) -> Any:
         return NO_KERNEL
     x, w, epilogue = frame.view(node.inputs[0], _is_image), frame.contiguous(node.inputs[1]), epilogue_of(frame, node)
     y = frame.result(node.outputs[0], View.is_contiguous if w.shape[-2] == 1 else View.has_contiguous_rows)
-    at = _Windows(x, y, w.shape[:-2], node.params)
+    at = _Windows(x, y, w.shape[:-2], node.params, frame.assembler.threads == 1)
     if at.is_depthwise():
         return at.run(frame, "depthwise", w=w)
     depths, group, image = at.window_elements(), np.arange(at.groups), at.first_images[:, None]
@@ -108,10 +113,11 @@ def _filter_gradient(frame: Frame, node: Node) -> Any:
     """Rows are a window's elements and the depth is the pixels. Runs of images make partial sums."""
     if not has_kernel(node):
         return NO_KERNEL
-    x, g, w = frame.view(node.inputs[0], _is_image), frame.contiguous(node.inputs[1]), frame.result(node.outputs[0])
-    at, filters = _Windows(x, g, w.shape[:-2], node.params), w.shape[-1]
+    x, g, (result,) = frame.view(node.inputs[0], _is_image), frame.contiguous(node.inputs[1]), node.outputs
+    at, filters = _Windows(x, g, result.shape[:-2], node.params, result in frame.totals), result.shape[-1]
+    w, adds = (frame.result(result), False) if at.is_depthwise() else frame.result_or_total(result)
     units = at.images if at.is_depthwise() else len(at.first_images)
-    run = -(-units // max(1, min(_PARTIAL_SUMS, _PARTIAL_FLOATS // w.size)))
+    run = units if at.is_alone else -(-units // max(1, min(_PARTIAL_SUMS, _PARTIAL_FLOATS // w.size)))
     parts = -(-units // run)
     partial = w if parts == 1 else frame.assembler.allocate((parts, w.size), "float32")
     if at.is_depthwise():
@@ -125,7 +131,7 @@ def _filter_gradient(frame: Frame, node: Node) -> Any:
             "b_number": unit * at.groups + group,
             "c_start": part * w.size + group * at.filters,
             "depth": np.where(part * run + step < units, at.pixel_counts[unit], 0),
-            "accumulate": step > 0,
+            "accumulate": (step > 0) | adds,
         }
         rows, depths, layout = at.window_elements(), at.window_starts(), (parts, at.groups, run)
         fields = {name: np.broadcast_to(field, layout).reshape(-1, run) for name, field in fields.items()}
@@ -134,7 +140,7 @@ def _filter_gradient(frame: Frame, node: Node) -> Any:
             partial, np.arange(len(rows)) * filters, packable=False, **fields,
         ).emit(frame.assembler)  # fmt: skip
     if parts > 1:
-        reduce_middle(frame.assembler, SUM, partial, (1, parts, math.prod(w.shape)), w)
+        reduce_middle(frame.assembler, TOTAL, [partial], (1, parts, math.prod(w.shape)), w)
     return None
 
 

@@ -12,6 +12,11 @@ from kerasish._engine.core.primitive import PRIMITIVES
 
 @lowers(fused)
 def lower_chain(frame: Frame, node: Node) -> None:
+    with frame.where_due(node):
+        _run_chain(frame, node)
+
+
+def _run_chain(frame: Frame, node: Node) -> None:
     chain, shape = node.params["chain"], node.outputs[0].shape
     numbers = {x: number for number, x in enumerate([*chain.inputs, *[step.outputs[0] for step in chain.nodes]])}
     steps = tuple(

@@ -9,9 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from kerasish._engine.compiler.assembly import Assembler, describe
+from kerasish._engine.compiler.assembly import Assembler
 from kerasish._engine.compiler.lowering.streams import copy
-from kerasish._engine.compiler.memory import View
+from kerasish._engine.compiler.memory import ONCE, View
+from kerasish._engine.compiler.steps import describe
 from kerasish._engine.core.graph import Graph, Node
 from kerasish._engine.core.primitive import Primitive, wrap_results
 from kerasish._engine.core.tensor import Tensor
@@ -38,7 +39,8 @@ class Frame:
         self.assembler, self.graph, self.outputs = assembler, graph, outputs
         self.views = dict(zip(graph.inputs, inputs, strict=True))
         self.homes: dict[Tensor, View] = {}
-        self._copies: dict[Tensor, View] = {}
+        self.totals: dict[Tensor, View] = {}  # What some results are to be added to. A kernel may take that over.
+        self.producers = graph.producers()
         owners = {view: tensor for tensor, view in self.views.items()}
         self._state = {view.buffer for view in outputs if view in owners}
         self._replaces: dict[Tensor, Tensor] = {}
@@ -52,7 +54,7 @@ class Frame:
         self._position = 0
 
     def lower(self) -> None:
-        assembler, steps = self.assembler, self.assembler.blocks[-1]
+        assembler = self.assembler
         for node in reversed(self.graph.nodes):
             if node.primitive in HOME_RULES:
                 HOME_RULES[node.primitive](self, node)
@@ -60,14 +62,12 @@ class Frame:
             assembler.title = (
                 f"{describe(node.inputs[:3])}{', ...' * (len(node.inputs) > 3)} -> {describe(node.outputs[:3])}"
             )
-            first = len(steps)
+            assembler.scopes = [y.scope for y in node.outputs]
             if not any(tensor.size for tensor in node.outputs):
                 for tensor in node.outputs:
                     self.result(tensor)
             elif node.primitive not in RULES or RULES[node.primitive](self, node) is NO_KERNEL:
                 self._run_in_numpy(node)
-            for step in steps[first:]:
-                step.scopes = [y.scope for y in node.outputs]
         moves = [(self.any_view(y), home) for y, home in zip(self.graph.outputs, self.outputs, strict=True)]
         moves = [(view, home) for view, home in moves if view != home]
         # Two variables may swap values, so whatever lies in state is rescued before any is overwritten.
@@ -102,9 +102,7 @@ class Frame:
         view = self.any_view(tensor)
         if not view.buffer.counts and accepts(view):
             return view
-        if tensor not in self._copies:
-            self._copies[tensor] = self.copied(view)
-        return self._copies[tensor]
+        return self.assembler.derive(view, "contiguous", lambda: self.copied(view))
 
     def contiguous(self, tensor: Tensor) -> View:
         return self.view(tensor, View.is_contiguous)
@@ -116,11 +114,28 @@ class Frame:
 
     # Writing.
 
+    def where_due(self, node: Node) -> Any:
+        """A context for lowering a pure node: with the preparations, if it needs only weights and is about as small."""
+        views = list(map(self.any_view, node.inputs))
+        is_due_once = (
+            all(view.buffer.depth == ONCE for view in views)
+            and not any(y in self._replaces or y in self.totals for y in node.outputs)
+            and max(y.size for y in node.outputs) <= 2 * sum(view.stored for view in views)
+        )
+        return self.assembler.outside(ONCE if is_due_once else self.assembler.depth)
+
     def result(self, tensor: Tensor, accepts: Callable[[View], bool] = View.is_contiguous) -> View:
         """Where to write a tensor: its home if the kernel accepts that layout, or else new memory."""
         home = self.homes.get(tensor)
-        self.views[tensor] = home if home and accepts(home) else self.assembler.allocate(tensor.shape, tensor.dtype)
+        is_usable = home is not None and self.assembler.depth > ONCE and accepts(home)
+        self.views[tensor] = home if home and is_usable else self.assembler.allocate(tensor.shape, tensor.dtype)
         return self.views[tensor]
+
+    def result_or_total(
+        self, tensor: Tensor, accepts: Callable[[View], bool] = View.is_contiguous
+    ) -> tuple[View, bool]:
+        """For a kernel that can add: where to write, and whether to add to what is there."""
+        return (self.totals.pop(tensor), True) if tensor in self.totals else (self.result(tensor, accepts), False)
 
     def overwrite(self, tensor: Tensor, aligned: Sequence[View], others: Sequence[View] = ()) -> View | None:
         """Write a variable's new value over its old one, if nothing later reads that or can fail.
@@ -133,8 +148,7 @@ class Frame:
         view = self.views[old]
         if any(x.buffer is view.buffer for x in [*others, *[x for x in aligned if x != view]]):
             return None
-        for key in [key for key in self.assembler.packed if key[0].buffer is view.buffer]:
-            del self.assembler.packed[key]
+        self.assembler.forget(lambda source, _: source.buffer is view.buffer)
         self.views[tensor] = view
         return view
 

@@ -45,7 +45,11 @@ def _size(frame: Frame, node: Node) -> None:
 
 @lowers(shape.reshape, shape.transpose, table=HOME_RULES)
 def _pass_home_back(frame: Frame, node: Node) -> None:
-    (x,), home = node.inputs, frame.homes.get(node.outputs[0])
+    (x,), (y,) = node.inputs, node.outputs
+    before = frame.producers.get(x)
+    if y not in frame.homes and node.primitive is shape.reshape and before and before.primitive is shape.transpose:
+        frame.homes[y] = frame.assembler.allocate(y.shape, y.dtype)  # It would have been copied there.
+    home = frame.homes.get(y)
     if home is not None:
         axes = node.params.get("axes")
         view = home.reshaped(x.shape) if axes is None else home.transposed(np.argsort(axes).tolist())

@@ -10,6 +10,7 @@ from kerasish._engine.compiler.lowering.frame import NO_KERNEL, RULES, Frame, lo
 from kerasish._engine.compiler.lowering.reductions import has_kernel
 from kerasish._engine.compiler.memory import View
 from kerasish._engine.compiler.passes.epilogue import with_epilogue
+from kerasish._engine.compiler.passes.sums import over_rows
 from kerasish._engine.core.graph import Node
 from kerasish._engine.primitives.linalg import matmul
 
@@ -36,13 +37,19 @@ def _one_row(assembler: Assembler, a: View, b: View, c: View, bias: View | None,
     )  # fmt: skip
 
 
-@lowers(matmul)
+@lowers(matmul, over_rows)
 def _matmul(frame: Frame, node: Node) -> Any:
     if not has_kernel(node):
         return NO_KERNEL
+    with frame.where_due(node):
+        return _product(frame, node)
+
+
+def _product(frame: Frame, node: Node) -> None:
     a, b, epilogue = frame.view(node.inputs[0]), frame.view(node.inputs[1]), epilogue_of(frame, node)
-    c = frame.result(node.outputs[0], View.has_contiguous_rows)
-    if c.size == c.shape[-1] >= _WIDE and b.has_contiguous_rows():
+    a = a.transposed((1, 0)) if node.primitive is over_rows else a
+    c, adds = frame.result_or_total(node.outputs[0], View.has_contiguous_rows)
+    if c.size == c.shape[-1] >= _WIDE and b.has_contiguous_rows() and not adds:
         return _one_row(frame.assembler, a, b, c, **epilogue)
     a, b = a.broadcast(c.shape[:-2] + a.shape[-2:]), b.broadcast(c.shape[:-2] + b.shape[-2:])
     # With one right-hand matrix, all batch axes are simply more rows.
@@ -51,6 +58,7 @@ def _matmul(frame: Frame, node: Node) -> Any:
     b_starts, b_number = np.unique(b.offsets(batch), return_inverse=True)
     Contraction(
         a, a.offsets(rows), a.offsets(slice(-1, None)), b.arranged(b.shape[-2:], b.strides[-2:]), b_starts,
-        c, c.offsets(rows), a.offsets(batch)[:, None], b_number[:, None], c.offsets(batch)[:, None], **epilogue,
+        c, c.offsets(rows), a.offsets(batch)[:, None], b_number[:, None], c.offsets(batch)[:, None],
+        accumulate=int(adds), **epilogue,
     ).emit(frame.assembler)  # fmt: skip
     return None

@@ -2,17 +2,25 @@
 
 import itertools
 import math
+from collections.abc import Sequence
 from typing import Any
 
 from kerasish._engine.compiler.assembly import Assembler
 from kerasish._engine.compiler.lowering.frame import NO_KERNEL, Frame, lowers
-from kerasish._engine.compiler.lowering.streams import copy
 from kerasish._engine.compiler.memory import View
+from kerasish._engine.compiler.passes.sums import dot
 from kerasish._engine.core.graph import Node
 from kerasish._engine.kernels import protocol
 from kerasish._engine.primitives import reduce
 
-_OPERATIONS = {reduce.sum_: protocol.SUM, reduce.max_: protocol.MAX, reduce.min_: protocol.MIN}
+Kernel = tuple[str, dict[str, Any]]
+TOTAL: Kernel = "add_up", {}
+_KERNELS: dict[Any, Kernel] = {
+    reduce.sum_: TOTAL,
+    dot: TOTAL,
+    reduce.max_: ("extreme", {"is_max": 1}),
+    reduce.min_: ("extreme", {"is_max": 0}),
+}
 _KINDS = {
     reduce.softmax: protocol.SOFTMAX,
     reduce.log_softmax: protocol.LOG_SOFTMAX,
@@ -25,39 +33,44 @@ def has_kernel(node: Node) -> bool:
     return node.inputs[0].dtype == "float32" and all(x.size for x in node.inputs)
 
 
-def reduce_middle(assembler: Assembler, operation: int, x: View, sizes: tuple[int, int, int], y: View) -> None:
-    """Reduce contiguous `(outer, length, inner)` to `(outer, inner)`, in rounds of short spans."""
+def reduce_middle(
+    assembler: Assembler, kernel: Kernel, operands: Sequence[View], sizes: tuple[int, int, int], y: View
+) -> None:
+    """Reduce contiguous `(outer, length, inner)` to `(outer, inner)`, in rounds of short spans.
+
+    With two operands, it is their product that is summed.
+    """
     outer, length, inner = sizes
     span = 4096 if inner == 1 else 128
     while True:
         parts = -(-length // span)
         target = y if parts == 1 else assembler.allocate((outer, parts, inner), "float32")
         chunks, per_chunk = assembler.share(outer * parts, outer * (length * inner * 0.1 + parts * 5))
+        name, options = kernel if len(operands) == 1 else ("dot", {"other": operands[1]})
         assembler.kernel(
-            "reductions.reduce", chunks, per_chunk=per_chunk, count=outer * parts,
-            operation=operation, x=x, y=target, length=length, inner=inner, span=span,
+            f"reductions.{name}", chunks, per_chunk=per_chunk, count=outer * parts,
+            x=operands[0], y=target, length=length, inner=inner, span=span, **options,
         )  # fmt: skip
         if parts == 1:
             return
-        x, length = target, parts
+        operands, length = [target], parts
 
 
-@lowers(*_OPERATIONS)
+@lowers(*_KERNELS)
 def _reduction(frame: Frame, node: Node) -> Any:
     if not has_kernel(node):
         return NO_KERNEL
-    x, y = frame.contiguous(node.inputs[0]), frame.result(node.outputs[0])
+    operands, y = list(map(frame.contiguous, node.inputs)), frame.result(node.outputs[0])
+    x = operands[0]
     axes = [(axis in node.params["axes"], size) for axis, size in enumerate(x.shape) if size > 1]
     runs = [(gone, math.prod(size for _, size in run)) for gone, run in itertools.groupby(axes, lambda pair: pair[0])]
-    if x.size == y.size:
-        copy(frame.assembler, y._replace(buffer=x.buffer, offset=x.offset), y)
     outer, inner = 1, x.size
-    for gone, size in runs:
+    for gone, size in runs if x.size > y.size else [(True, 1)]:
         inner //= size
         if gone:
             target = y if outer * inner == y.size else frame.assembler.allocate((outer, inner), "float32")
-            reduce_middle(frame.assembler, _OPERATIONS[node.primitive], x, (outer, size, inner), target)
-            x = target
+            reduce_middle(frame.assembler, _KERNELS[node.primitive], operands, (outer, size, inner), target)
+            operands = [target]
         else:
             outer *= size
     return None

@@ -8,14 +8,16 @@ import numpy as np
 from kerasish._engine.compiler.assembly import Assembler
 from kerasish._engine.compiler.memory import View, grid
 from kerasish._engine.core.primitive import PRIMITIVES
-from kerasish._engine.kernels.protocol import POSITIONS, STREAM, UNIFORM, Recipe
+from kerasish._engine.kernels.protocol import PER_ROW, POSITIONS, STREAM, UNIFORM, Recipe
 from kerasish._engine.runtime import loader
 
 _COLUMN_GRAIN = 64  # Chunks meet on cache lines and whole vectors.
 
 
-def _kind(view: View) -> str:
-    return POSITIONS if view.buffer.counts else STREAM if any(view.strides) else UNIFORM
+def _kind(view: View, column_axis: int) -> str:
+    if view.buffer.counts:
+        return POSITIONS
+    return UNIFORM if not any(view.strides) else STREAM if view.strides[column_axis] else PER_ROW
 
 
 def _collapse(shape: Sequence[int], streams: Sequence[View]) -> tuple[list[int], np.ndarray]:
@@ -63,11 +65,13 @@ def run_steps(
 ) -> None:
     """Write the values numbered `results` to `targets`. The operands have the targets' shape."""
     shape = targets[0].shape
-    recipe = Recipe(tuple((_kind(view), view.dtype) for view in operands), steps, results)
-    streams = [view for view in operands if _kind(view) != UNIFORM] + list(targets)
+    column_axis = max((axis for axis, size in enumerate(shape) if size > 1), default=0)
+    kinds = [_kind(view, column_axis) for view in operands]
+    streams = [view for view, kind in zip(operands, kinds, strict=True) if kind != UNIFORM] + list(targets)
     sizes, strides = _collapse(shape, streams)
-    vectorise = all(v.buffer.counts or step in (0, v.itemsize) for v, step in zip(streams, strides[-1], strict=True))
-    work = math.prod(shape) * (0.06 * len(streams) + 0.03 * len(steps)) * (1 if vectorise else 6)
+    is_strided = sizes[-1] == 1 or any(not v.buffer.counts and v.strides[column_axis] not in (0, 1) for v in streams)
+    recipe = Recipe(tuple(zip(kinds, [view.dtype for view in operands], strict=True)), steps, results, is_strided)
+    work = math.prod(shape) * (0.06 * len(streams) + 0.03 * len(steps)) * (6 if is_strided else 1)
     tiles = _tiles(sizes, strides, assembler.chunks_for(work))
     chunks, per_chunk = assembler.share(len(tiles), work)
     header: list[View | int] = [
@@ -75,7 +79,7 @@ def run_steps(
         per_chunk,
         len(tiles),
         assembler.table(strides[-2:].T),
-        int(vectorise),
+        int(not set(operands) & set(targets)),
     ]
     assembler.call(loader.fused_kernel(recipe, PRIMITIVES), chunks, [*header, *operands, *targets], name)
 
@@ -87,6 +91,10 @@ def copy(assembler: Assembler, source: View, target: View) -> None:
             bits = f"uint{8 * source.itemsize}"
             source, target = source._replace(dtype=bits), target._replace(dtype=bits)
         run_steps(assembler, (), (0,), [source.broadcast(target.shape)], [target], "copy")
+
+
+def add_to(assembler: Assembler, source: View, target: View) -> None:
+    run_steps(assembler, (("add", (0, 1), ()),), (2,), [target, source], [target], "fused")
 
 
 def fill(assembler: Assembler, target: View, value: float) -> None:

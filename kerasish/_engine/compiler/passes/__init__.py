@@ -8,9 +8,12 @@ from kerasish._engine.compiler.passes.blocks import block_batches
 from kerasish._engine.compiler.passes.epilogue import attach_epilogues
 from kerasish._engine.compiler.passes.fuse import fuse
 from kerasish._engine.compiler.passes.hoist import hoist
+from kerasish._engine.compiler.passes.padding import read_from_padded
 from kerasish._engine.compiler.passes.pooling import trim_for_pooling
 from kerasish._engine.compiler.passes.prune import prune, strip
 from kerasish._engine.compiler.passes.simplify import simplify
+from kerasish._engine.compiler.passes.sums import join_sums
+from kerasish._engine.compiler.passes.winograd import tile_convolutions
 from kerasish._engine.core.graph import Graph
 
 PASSES: dict[str, Callable[[Graph], Graph]] = {
@@ -19,6 +22,9 @@ PASSES: dict[str, Callable[[Graph], Graph]] = {
     "hoist": hoist,
     "epilogue": attach_epilogues,
     "pooling": trim_for_pooling,
+    "padding": read_from_padded,
+    "winograd": tile_convolutions,
+    "sums": join_sums,
     "fuse": fuse,
     "blocks": block_batches,
 }
@@ -39,7 +45,7 @@ def without(*names: str) -> Iterator[None]:
 def optimise(graph: Graph) -> Graph:
     graph = strip(graph)
     loops = ("hoist", *_TIDY) if any(node.subgraphs() for node in graph.nodes) else ()
-    for name in (*_TIDY, *loops, "epilogue", "pooling", "prune", "fuse", "blocks"):
+    for name in (*_TIDY, *loops, "epilogue", "pooling", "padding", "winograd", "sums", "prune", "fuse", "blocks"):
         if name not in _switched_off.get():
             graph = PASSES[name](graph)
     return graph

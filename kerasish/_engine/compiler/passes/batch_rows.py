@@ -1,21 +1,28 @@
 """A graph for some rows of the batch, if no row depends on another.
 
-A thread can then take its rows through all steps of a recurrence alone, with no barrier inside the loop.
+A thread can then take its rows through many steps alone, with no barrier between them. A tensor has rows if its
+first axis is the batch, or the batch joined with the axes after it.
 """
 
 from typing import Any
 
+from kerasish._engine.compiler.passes import winograd
 from kerasish._engine.compiler.passes.epilogue import with_epilogue
 from kerasish._engine.compiler.passes.fuse import fused
+from kerasish._engine.compiler.passes.sums import dot, over_rows
 from kerasish._engine.core.graph import Graph, Node
 from kerasish._engine.core.tensor import Tensor
-from kerasish._engine.primitives import conv, reduce, shape
+from kerasish._engine.primitives import conv, index, reduce, shape
 from kerasish._engine.primitives.linalg import matmul
 
-_ON_FLOATS = (
-    *(matmul, with_epilogue, conv.conv, conv.conv_input_gradient, conv.max_pool, conv.unpool),
-    *(reduce.sum_, reduce.max_, reduce.softmax),
-)
+WITH_WEIGHTS = (conv.conv, conv.conv_input_gradient, winograd.tiled_conv, winograd.tiled_input_gradient)
+WEIGHT_GRADIENTS = (over_rows, conv.conv_filter_gradient, winograd.tiled_filter_gradient)
+_ALONG_LAST_AXIS = (reduce.softmax, reduce.log_softmax, reduce.softmax_cross_entropy, reduce.argmax)
+_REDUCTIONS = (reduce.sum_, reduce.max_, reduce.min_, dot)
+_ON_FLOATS = {
+    *(matmul, with_epilogue, conv.max_pool, conv.unpool, index.gather),
+    *(*WITH_WEIGHTS, *WEIGHT_GRADIENTS, *_ALONG_LAST_AXIS, *_REDUCTIONS),
+}
 
 
 def is_always_native(node: Node) -> bool:
@@ -24,53 +31,76 @@ def is_always_native(node: Node) -> bool:
     return node.primitive.view or node.primitive in (fused, shape.pad, shape.concatenate, shape.positions)
 
 
+def _has_rows(x: Tensor, batch: int) -> bool:
+    return x.ndim > 0 and x.size > 0 and x.shape[0] % batch == 0
+
+
+def sums_rows(node: Node) -> bool:
+    """Whether the result is a sum of one term for each row of all operands."""
+    return node.primitive in WEIGHT_GRADIENTS or (node.primitive in (reduce.sum_, dot) and 0 in node.params["axes"])
+
+
 def operands_with_rows(node: Node, batch: int) -> list[bool] | None:
-    """Which operands' first axes become the results', or `None` if the node mixes rows or may need NumPy."""
+    """Which operands' rows become the results', or are summed. `None` if the node mixes rows or may need NumPy."""
+    if not node.inputs or not is_always_native(node):
+        return None
     primitive, params, x, y = node.params.get("product", node.primitive), node.params, node.inputs[0], node.outputs[0]
-    if y.shape[:1] != (batch,) or not is_always_native(node):
+    everyone, first = [True] * len(node.inputs), [True] + [False] * (len(node.inputs) - 1)
+    if sums_rows(node):
+        return everyone if _has_rows(x, batch) else None
+    if not _has_rows(y, batch):
         return None
     if primitive is fused or primitive is shape.broadcast_to:
-        return [each.ndim == y.ndim and each.shape[0] == batch for each in node.inputs]
-    if x.shape[:1] != (batch,):
+        return [each.ndim == y.ndim and each.shape[0] == y.shape[0] for each in node.inputs]
+    if primitive is shape.reshape:
+        return first if _has_rows(x, batch) else None
+    if primitive is index.gather:
+        return [False, True] if node.inputs[1].ndim else None
+    if x.shape[:1] != y.shape[:1]:
         return None
-    if primitive is shape.concatenate:
-        return [True] * len(node.inputs) if params["axis"] else None
     if primitive is matmul and x.ndim == y.ndim:
         right = node.inputs[1]
-        has_rows = [True, right.ndim == y.ndim > 2 and right.shape[0] == batch]
-        return has_rows + [False] * (node.primitive is with_epilogue and len(node.inputs) > 2)
-    if primitive in (conv.conv, conv.conv_input_gradient, conv.max_pool, conv.unpool):
-        return [True] + [primitive is conv.unpool] * (len(node.inputs) - 1)
+        return [True, right.ndim == y.ndim > 2 and right.shape[0] == y.shape[0], *first[2:]]
+    if primitive in WITH_WEIGHTS:
+        return first
     keeps_rows = (
-        primitive is shape.reshape
+        primitive in (conv.max_pool, conv.unpool, shape.pad, *_REDUCTIONS)
+        and 0 not in params.get("axes", ())
+        or (primitive is shape.concatenate and params["axis"] > 0)
         or (primitive is shape.slice_ and params["steps"][0] == 1)
         or (primitive is shape.transpose and params["axes"][0] == 0)
-        or primitive is shape.pad
-        or (primitive in (reduce.sum_, reduce.max_) and 0 not in params["axes"])
-        or (primitive is reduce.softmax and x.ndim > 1)
+        or (primitive in _ALONG_LAST_AXIS and x.ndim > 1)
     )
-    return [True] if keeps_rows else None
+    return everyone if keeps_rows else None
 
 
-def for_rows(body: Graph, constants: int, batch: int, start: int, size: int) -> Graph | None:
-    """The body for `size` rows from `start`. Its constants stay whole, and are sliced where they have rows."""
+def for_rows(body: Graph, constants: int, batch: int, start: int, size: int, sums: int = 0) -> Graph | None:
+    """The body for `size` rows from `start`. Its constants stay whole, and are sliced where they have rows.
+
+    Its first `sums` outputs are sums over the rows, which nothing in it reads.
+    """
     nodes: list[Node] = []
     narrow: dict[Tensor, Tensor] = {}
 
     def narrowed(tensor: Tensor) -> Tensor:
-        return Tensor((size, *tensor.shape[1:]), tensor.dtype)
+        part = Tensor((tensor.shape[0] // batch * size, *tensor.shape[1:]), tensor.dtype)
+        part.scope = tensor.scope
+        return part
 
     def rows_of(tensor: Tensor) -> Tensor:
         if tensor in narrow:
             return narrow[tensor]
         part, rest = narrowed(tensor), tensor.ndim - 1
-        params = {"starts": (start, *[0] * rest), "sizes": part.shape, "steps": (1, *[1] * rest)}
-        nodes.append(Node(shape.slice_, [tensor], [part], params))
+        starts = (tensor.shape[0] // batch * start, *[0] * rest)
+        nodes.append(
+            Node(shape.slice_, [tensor], [part], {"starts": starts, "sizes": part.shape, "steps": (1,) * tensor.ndim})
+        )
         return part
 
-    if any(tensor.shape[:1] != (batch,) for tensor in [*body.inputs[constants:], *body.outputs]):
+    if not all(_has_rows(tensor, batch) for tensor in [*body.inputs[constants:], *body.outputs[sums:]]):
         return None
     narrow.update((tensor, narrowed(tensor)) for tensor in body.inputs[constants:])
+    totals = set(body.outputs[:sums])
     for node in body.nodes:
         if not any(tensor in narrow for tensor in node.inputs):
             if not is_always_native(node):
@@ -81,10 +111,15 @@ def for_rows(body: Graph, constants: int, batch: int, start: int, size: int) -> 
         if has_rows is None or any(x in narrow and not has for x, has in zip(node.inputs, has_rows, strict=True)):
             return None
         inputs = [rows_of(x) if has else x for x, has in zip(node.inputs, has_rows, strict=True)]
+        if sums_rows(node):
+            if node.outputs[0] not in totals:
+                return None
+            nodes.append(Node(node.primitive, inputs, node.outputs, node.params))
+            continue
         narrow.update((y, narrowed(y)) for y in node.outputs)
         resized: dict[str, Any] = {
             key: narrow[node.outputs[0]].shape for key in ("shape", "sizes") if key in node.params
         }
         nodes.append(Node(node.primitive, inputs, [narrow[y] for y in node.outputs], {**node.params, **resized}))
-    outputs = [rows_of(y) for y in body.outputs]
+    outputs = [*body.outputs[:sums], *map(rows_of, body.outputs[sums:])]
     return Graph([narrow.get(x, x) for x in body.inputs], nodes, outputs)

@@ -1,98 +1,118 @@
 """Takes a few rows of the batch through a run of nodes at a time, so that large values never leave the cache.
 
 Attention's scores, or a first convolution's output before pooling, are megabytes for a batch and kilobytes for
-a row. Connected nodes that treat rows alike and apart become a loop without a carry, whose steps threads share.
+a row. Threads take whole groups of blocks, and meet only at the end. Each group adds its blocks' terms to sums
+of its own, such as a weight's gradient, so the order of additions does not depend on which thread came first.
 """
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from typing import Any
 
-from kerasish._engine.compiler.passes.batch_rows import for_rows, operands_with_rows
+import numpy as np
+
+from kerasish._engine.compiler.passes.batch_rows import for_rows, operands_with_rows, sums_rows
 from kerasish._engine.compiler.passes.rewrite import ancestors, rewriting
+from kerasish._engine.compiler.passes.runs import grow, rows_for_joining, weights_and_uses
 from kerasish._engine.core.graph import Graph, Node
-from kerasish._engine.core.primitive import apply
-from kerasish._engine.core.tensor import Tensor
+from kerasish._engine.core.primitive import Primitive, interpret
+from kerasish._engine.core.tensor import Spec, Tensor
 from kerasish._engine.primitives import shape
-from kerasish._engine.primitives.control import scan
+from kerasish._engine.primitives.reduce import sum_
+from kerasish._engine.runtime.team import thread_count
 
-_LARGE = 1 << 18  # Elements in a value that no longer fits in the second-level cache...
+_LARGE = 1 << 17  # Elements in a value that no longer fits in the second-level cache...
 _BLOCK = 1 << 15  # ...and in a block's largest value.
+_USES = 128  # How often a block should use each weight, on average, for the tile to run at full speed.
 _FEWEST_BLOCKS = 8
+_GROUPS = 16
 
 
-@dataclass(eq=False)
-class _Run:
-    nodes: list[Node]
-    batch: int
+def _reference(*operands: Any, graphs: Sequence[Graph], constants: int, sums: int, bounds: Sequence[int]) -> Any:
+    blocks = [
+        interpret(graphs[0], [*operands[:constants], *[x[block] for x in operands[constants:]]])
+        for block in range(bounds[-1])
+    ]
+    stacks = [np.stack(results) for results in zip(*blocks, strict=True)]
+    return [*[np.add.reduceat(stack, bounds[:-1]) for stack in stacks[:sums]], *stacks[sums:]]
 
 
-def _has_rows(node: Node) -> list[bool] | None:
-    """A matrix of rows is left alone: a product of a few of them would read all its weights for each block."""
-    if not node.inputs or max(x.ndim for x in (*node.inputs, *node.outputs)) < 3 or not node.outputs[0].shape:
-        return None
-    batch = node.outputs[0].shape[0]
-    found = operands_with_rows(node, batch) if batch >= _FEWEST_BLOCKS else None
-    return found if found and any(found) else None
+def _infer(*operands: Tensor, graphs: Sequence[Graph], constants: int, sums: int, bounds: Sequence[int]) -> Any:
+    return [
+        Spec((len(bounds) - 1 if n < sums else bounds[-1], *y.shape), y.dtype) for n, y in enumerate(graphs[0].outputs)
+    ]
+
+
+# Operands: constants, then stacks of blocks. Group g has the blocks from `bounds[g]` to `bounds[g + 1]`.
+# Results: for the body's first `sums` outputs each group's total, and for the others a stack of blocks.
+blockwise = Primitive("blockwise", _reference, _infer, multiple=True)
 
 
 def block_batches(graph: Graph) -> Graph:
-    uses = graph.use_counts()
-    pending: dict[Tensor, _Run] = {}
+    uses, waiting, position = graph.use_counts(), graph.nodes, 0
+    fewest = max(_FEWEST_BLOCKS, thread_count())
     with rewriting() as nodes:
-
-        def close(run: _Run) -> None:
-            for node in run.nodes:
-                for y in node.outputs:
-                    del pending[y]
-            _emit(run, uses, nodes)
-
-        for node in graph.nodes:
-            has_rows = _has_rows(node)
-            for x, joins in zip(node.inputs, has_rows or [False] * len(node.inputs), strict=True):
-                if x in pending and not joins:
-                    close(pending[x])
-            if has_rows is None:
+        while position < len(waiting):
+            node = waiting[position]
+            batch = node.inputs[0].shape[0] if node.inputs and node.inputs[0].shape else 0
+            is_large = max(x.size for x in (*node.inputs, *node.outputs)) >= _LARGE
+            if is_large and batch >= fewest and not node.primitive.view and rows_for_joining(node, batch):
+                before, run, waiting = grow(waiting[position:], batch)
+                nodes += before
+                if not _emit(run, batch, fewest, uses, nodes):
+                    nodes += run
+                position = 0
+            else:
                 nodes.append(node)
-                continue
-            joined = dict.fromkeys(pending[x] for x in node.inputs if x in pending)
-            run = _Run([*[member for each in joined for member in each.nodes], node], node.outputs[0].shape[0])
-            pending.update((y, run) for member in run.nodes for y in member.outputs)
-        for run in dict.fromkeys(pending.values()):
-            close(run)
+                position += 1
     return Graph(graph.inputs, nodes, graph.outputs)
 
 
-def _emit(run: _Run, uses: Counter[Tensor], nodes: list[Node]) -> None:
-    own_uses = Counter(x for node in run.nodes for x in node.inputs)
-    views = [node for node in run.nodes if node.primitive.view]  # They cost nothing, so they are made again outside.
-    computed = [y for node in run.nodes if not node.primitive.view for y in node.outputs]
-    if not any(y.size >= _LARGE and own_uses[y] for y in computed):
-        nodes += run.nodes
-        return
-    made = {y for node in run.nodes for y in node.outputs}
+def _rows_in_a_block(run: list[Node], batch: int, fewest: int) -> int:
+    """A divisor of the batch, or zero if none will do."""
+    largest = max(y.size for node in run for y in (node.inputs if sums_rows(node) else node.outputs))
+    products = [weights_and_uses(node) for node in run]
+    work = sum(weights * uses for weights, uses in products)
+    for_weights = -(-_USES * batch * sum(weights for weights, _ in products) // max(1, work))
+    most = min(batch // fewest, max(_BLOCK * batch // largest, for_weights, 1))
+    rows = max(count for count in range(1, most + 1) if batch % count == 0)
+    return rows if 4 * rows >= most else 0
+
+
+def _emit(run: list[Node], batch: int, fewest: int, uses: Counter[Tensor], nodes: list[Node]) -> bool:
+    own_uses = Counter(x for node in run for x in node.inputs)
+    views = [node for node in run if node.primitive.view]  # They cost nothing, so they are made again outside.
+    working = [node for node in run if not node.primitive.view]
+    sums = [node.outputs[0] for node in working if sums_rows(node)]
+    computed = [y for node in working if not sums_rows(node) for y in node.outputs]
+    if len(working) < 2 or not (rows := _rows_in_a_block(working, batch, fewest)):
+        return False
+    made = {y for node in run for y in node.outputs}
     outside = ancestors(views, [y for y in made if uses[y] > own_uses[y]])
     results = [y for y in computed if y in outside]
     constants: dict[Tensor, Tensor] = {}
     sequences: dict[Tensor, Tensor] = {}
     body = []
-    for node in run.nodes:
+    for node in run:
         inputs = [
             x if x in made else (sequences if has else constants).setdefault(x, Tensor(x.shape, x.dtype))
-            for x, has in zip(node.inputs, _has_rows(node) or (), strict=True)
+            for x, has in zip(node.inputs, operands_with_rows(node, batch) or (), strict=True)
         ]
         body.append(Node(node.primitive, inputs, node.outputs, node.params))
-    most = min(run.batch // _FEWEST_BLOCKS, _BLOCK * run.batch // max(y.size for y in computed))
-    rows = max((count for count in range(1, most + 1) if run.batch % count == 0), default=1)
-    steps = run.batch // rows
-    narrow = for_rows(
-        Graph([*constants.values(), *sequences.values()], body, results), len(constants), run.batch, 0, rows
-    )
+    whole = Graph([*constants.values(), *sequences.values()], body, [*sums, *results])
+    narrow = for_rows(whole, len(constants), batch, 0, rows, len(sums))
     if narrow is None:
-        nodes += run.nodes
-        return
-    operands = [*constants, *[shape.reshape(x, shape=(steps, rows, *x.shape[1:])) for x in sequences]]
-    params = {"graphs": (narrow,), "constants": len(constants), "carries": 0, "length": steps, "reverse": False}
-    for y, stack in zip(results, apply(scan, operands, params), strict=True):
-        stack.scope = y.scope
+        return False
+    count = batch // rows
+    groups = min(count, max(_GROUPS, 2 * fewest)) if sums else count
+    stacks = blockwise(
+        *constants, *[shape.reshape(x, shape=(count, x.shape[0] // count, *x.shape[1:])) for x in sequences],
+        graphs=(narrow,), constants=len(constants), sums=len(sums),
+        bounds=tuple(group * count // groups for group in range(groups + 1)),
+    )  # fmt: skip
+    for y, stack in zip(sums, stacks, strict=False):
+        nodes.append(Node(sum_, [stack], [y], {"axes": (0,)}))
+    for y, stack in zip(results, stacks[len(sums) :], strict=True):
         nodes.append(Node(shape.reshape, [stack], [y], {"shape": y.shape}))
     nodes += [node for node in views if node.outputs[0] in outside]
+    return True

@@ -1,0 +1,92 @@
+"""Finds a run: nodes that rows of the batch can pass through apart, and the sums over rows that end them.
+
+Without batch normalization, that is often all of a step, from the first layer through the loss and back.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from kerasish._engine.compiler.passes.batch_rows import (
+    WEIGHT_GRADIENTS,
+    WITH_WEIGHTS,
+    is_always_native,
+    operands_with_rows,
+    sums_rows,
+)
+from kerasish._engine.core.graph import Node
+from kerasish._engine.core.tensor import Tensor
+from kerasish._engine.primitives.index import check_ids
+from kerasish._engine.primitives.linalg import matmul
+
+_HORIZON = 150  # The search ends after so many nodes that do not join, which keeps the pass linear.
+_FEW_WEIGHTS, _FEW_SUMS = 1 << 15, 1 << 10  # So many cost a block little to read, or to add to...
+_FEWEST_USES = 256  # ...and more are worth reading again only if the batch uses each of them so often.
+_LARGEST_SUM = 1 << 18  # Each group of blocks has its own copy.
+
+
+class Run(NamedTuple):
+    before: list[Node]
+    nodes: list[Node]
+    after: list[Node]
+
+
+def weights_and_uses(node: Node) -> tuple[int, int]:
+    """For a product, the size of what all rows share, and how often each element of that is used."""
+    primitive, y = node.params.get("product", node.primitive), node.outputs[0]
+    if primitive in WEIGHT_GRADIENTS:
+        return y.size, node.inputs[1].size // node.inputs[1].shape[-1]
+    if primitive in WITH_WEIGHTS or (primitive is matmul and node.inputs[1].ndim == 2):
+        return node.inputs[1].size, min(x.size // x.shape[-1] for x in (node.inputs[0], y))
+    return 0, 0
+
+
+def rows_for_joining(node: Node, batch: int) -> list[bool] | None:
+    has_rows = operands_with_rows(node, batch)
+    if not has_rows or not any(has_rows) or (sums_rows(node) and node.outputs[0].size > _LARGEST_SUM):
+        return None
+    weights, uses = weights_and_uses(node)
+    return has_rows if weights <= (_FEW_SUMS if sums_rows(node) else _FEW_WEIGHTS) or uses >= _FEWEST_USES else None
+
+
+def grow(nodes: Sequence[Node], batch: int) -> Run:
+    """The run that starts with the first node. Other nodes keep their order, but for those that the run needs."""
+    members: dict[Node, list[bool]] = {}
+    made: set[Tensor] = set()
+    late: set[Tensor] = set()  # What exists only once the run has ended.
+    free: list[Node] = []
+    end = 0
+    for position, node in enumerate(nodes):
+        if position > end + _HORIZON:
+            break
+        is_next = not position or not made.isdisjoint(node.inputs)
+        has_rows = rows_for_joining(node, batch) if is_next and late.isdisjoint(node.inputs) else None
+        if has_rows and all(has or x not in made for x, has in zip(node.inputs, has_rows, strict=True)):
+            members[node], end = has_rows, position + 1
+            (late if sums_rows(node) else made).update(node.outputs)
+        elif not is_next and late.isdisjoint(node.inputs) and (is_always_native(node) or node.primitive is check_ids):
+            free.append(node)
+        else:
+            late.update(node.outputs)
+    by_rows: set[Tensor] = set()
+    whole: set[Tensor] = set()
+
+    def note(node: Node, has_rows: Sequence[bool]) -> None:
+        for x, has in zip(node.inputs, has_rows, strict=True):
+            (by_rows if has else whole).add(x)
+
+    for node, has_rows in members.items():
+        note(node, has_rows)
+    early: list[Node] = []
+    for node in reversed(free):
+        if not whole.isdisjoint(node.outputs) or not by_rows.isdisjoint(node.outputs):
+            has_rows = None if sums_rows(node) or whole.intersection(node.outputs) else rows_for_joining(node, batch)
+            if has_rows:
+                members[node] = has_rows
+            else:
+                early.append(node)
+            note(node, has_rows or [False] * len(node.inputs))
+    moved = {*members, *early}
+    scanned = nodes[:end]
+    return Run(
+        early[::-1], [n for n in scanned if n in members], [*[n for n in scanned if n not in moved], *nodes[end:]]
+    )

@@ -1,0 +1,66 @@
+"""The steps that need nothing but weights, such as packing them. They run again only when a weight has changed."""
+
+import hashlib
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kerasish._engine.compiler.assembly import Assembler
+from kerasish._engine.compiler.memory import ONCE, Buffer, View, place_in_arena
+from kerasish._engine.compiler.steps import Step, flatten, views_in
+from kerasish._engine.core.recent import Recent
+from kerasish._engine.core.variable import Variable
+from kerasish._engine.kernels import protocol
+
+
+class Prepared(NamedTuple):
+    """It never changes, so threads share it, and one that holds it may go on while another makes the next."""
+
+    memory: np.ndarray
+    address: int
+    version: int
+
+
+class Preparation:
+    def __init__(self, assembler: Assembler) -> None:
+        steps = assembler.preparation
+        used = [view.buffer for view in views_in(assembler.main)]
+        kept = {buffer: (0, 0) for buffer in used if buffer.depth == ONCE and buffer.slot == protocol.ARENA}
+        for buffer in kept:
+            buffer.slot = protocol.KEPT
+        self._size, self._program = place_in_arena(kept), assembler.assemble(steps, ONCE)
+        read = [view.buffer for view in views_in(steps) if isinstance(view.buffer.content, Variable)]
+        self._sources = {buffer.slot: buffer.content for buffer in read}
+        self._variables = list(self._sources.values())
+        # Plans for other shapes mostly prepare the same, and find it on the same variable.
+        self._key = hashlib.sha256(repr([self._size, *map(_signature, flatten(steps))]).encode()).digest()
+        self._shelf: Recent[list[Any]] = self._variables[0].derived if self._variables else Recent(1)
+
+    def get(self) -> Prepared:
+        version, place = sum([variable.version for variable in self._variables]), self._shelf.get(self._key, _empty)
+        prepared = place[0]
+        if prepared is None or prepared.version != version:
+            place[0] = prepared = None
+            place[0] = prepared = self._run(version)
+        return prepared
+
+    def _run(self, version: int) -> Prepared:
+        held = {slot: variable.storage(writing=False) for slot, variable in self._sources.items()}
+        slots = range(protocol.FIRST_FREE_SLOT, max(held, default=0) + 1)
+        memory = np.empty(self._size + 64, np.uint8)
+        address = memory.ctypes.data + -memory.ctypes.data % 64
+        self._program.run([held[slot][1] if slot in held else 0 for slot in slots], kept=address)
+        return Prepared(memory, address, version)
+
+
+def _empty() -> list[Any]:
+    return [None]
+
+
+def _signature(step: Step | Any) -> Any:
+    def identity(buffer: Buffer) -> Any:
+        if isinstance(buffer.content, Variable):
+            return buffer.content.serial
+        return (buffer.slot, buffer.start) if buffer.content is None else buffer.content.tobytes()
+
+    return step.words, [(identity(v.buffer), *v[1:]) if isinstance(v, View) else v for v in step.values]

@@ -148,7 +148,7 @@ def test_runs_of_nodes_in_blocks_of_rows(rng, geometry, channels, pool):
         ), rows[:, ::-1]
 
     arrays = floats(rng, batch, *space, channels), floats(rng, *window, channels, 5), floats(rng, 5)
-    with mock.patch.multiple(blocks, _LARGE=1, _FEWEST_BLOCKS=2):
+    with mock.patch.multiple(blocks, _LARGE=1, _FEWEST_BLOCKS=2, _BLOCK=1024, _USES=1):
         assert ("loop of" in str(check_plan(with_gradients(network), *arrays, tolerance=1e-4))) == (batch > 1)
 
 

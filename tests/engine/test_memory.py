@@ -53,7 +53,8 @@ def test_predict_stops_after_one_batch_if_all_outputs_cannot_fit(half_a_gibibyte
 
 
 def test_a_refused_step_changes_nothing_and_a_smaller_batch_works(half_a_gibibyte):
-    model = keras.Sequential([keras.Input((1,)), layers.Dense(2**14, "relu"), layers.Dense(1)])
+    wide = [layers.Dense(2**14, "relu"), layers.BatchNormalization()]  # It needs all rows at once.
+    model = keras.Sequential([keras.Input((1,)), *wide, layers.Dense(1)])
     model.compile("adam", "mse")
     x, before = np.ones((2**14, 1), "float32"), model.get_weights()
     with pytest.raises(MemoryError, match="GiB of memory.*smaller batch size"):

@@ -74,9 +74,10 @@ def _rows_in_a_block(run: list[Node], batch: int, fewest: int) -> int:
     products = [weights_and_uses(node) for node in run]
     work = sum(weights * uses for weights, uses in products)
     for_weights = -(-_USES * batch * sum(weights for weights, _ in products) // max(1, work))
-    most = min(batch // fewest, max(_BLOCK * batch // largest, for_weights, 1))
+    for_cache = _BLOCK * batch // largest
+    most = min(batch // fewest, max(for_cache, for_weights, 1))
     rows = max(count for count in range(1, most + 1) if batch % count == 0)
-    return rows if 4 * rows >= most else 0
+    return rows if 4 * rows >= min(most, max(for_weights, for_cache // 4)) else 0
 
 
 def _emit(run: list[Node], batch: int, fewest: int, uses: Counter[Tensor], nodes: list[Node]) -> bool:

@@ -38,7 +38,8 @@ class Assembler:
         self.slot_count = protocol.FIRST_FREE_SLOT
         self.constants: list[np.ndarray] = []
         self.derived: dict[tuple[Any, ...], View] = {}  # Copies in other layouts, by the view and the layout.
-        self.title, self.scopes = "", [()]
+        self.title = ""
+        self.scopes: list[tuple[str, ...]] = []
 
     @property
     def depth(self) -> int:

@@ -38,11 +38,12 @@ class _Bands:
         self.tiles, self.in_an_image = int(np.prod(self.shape)), rows // self.shape[1]
         self.count = batch // self.shape[0] * self.in_an_image
 
-    def each(self, together: int, emit: Callable[[Callable[[View], View]], None]) -> None:
+    def each(self, together: int, emit: Callable[[Callable[[View], View]], object]) -> None:
         """Threads take `together` bands at a time. `emit` gets a function from an image to where the band starts."""
         assembler, (images, rows, _) = self.assembler, self.shape
         if self.count == 1:
-            return emit(lambda x: x)
+            emit(lambda x: x)
+            return
         image_numbers, row_numbers = np.divmod(np.arange(self.count), self.in_an_image)
 
         def emit_band(band: int) -> None:

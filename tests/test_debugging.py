@@ -8,6 +8,9 @@ import pytest
 
 import kerasish as keras
 from kerasish import config, layers, ops
+from tests.losses import test_against_keras as losses
+from tests.losses.cases import batch, case_id
+from tests.metrics import test_against_keras as metrics
 from tests.models import fuzz
 
 X = np.array([[1, 2, 3], [4, 0, 6]], "float32")
@@ -199,3 +202,20 @@ def test_no_activation_raises_a_false_alarm(checking, name):
         tape.watch(x)
         y = getattr(keras.activations, name)(x, *[0.5, 0.0] * (name == "threshold"))
     assert np.isfinite(y).all() and np.isfinite(tape.gradient(y, x)).all()
+
+
+@pytest.mark.parametrize("case", losses.CASES, ids=case_id)
+def test_no_loss_raises_a_false_alarm(checking, case):
+    name, kind, arguments = case
+    y_true, y_pred = map(ops.convert_to_tensor, batch(kind, (5, 3, 4)))
+    for weights in (None, 0.0):
+        with keras.GradientTape() as tape:
+            tape.watch(y_pred)
+            loss = getattr(keras.losses, name)(**arguments)(y_true, y_pred, weights)
+        assert np.isfinite(tape.gradient(loss, y_pred)).all()
+
+
+@pytest.mark.parametrize("case", metrics.CASES, ids=case_id)
+def test_no_metric_raises_a_false_alarm(checking, case):
+    name, kind, arguments = case
+    assert np.isfinite(getattr(keras.metrics, name)(**arguments)(*batch(kind))).all()

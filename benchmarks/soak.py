@@ -75,7 +75,7 @@ def main(seconds=600):
                 samples.append(resident_mebibytes())
             memory.append(float(np.median(samples)))
     counts = {title: sum(future.result() for future in each) for title, each in futures.items()}
-    time.sleep(0.5)
+    time.sleep(3)  # On a busy machine, the team takes a while to finish spinning.
     before = time.process_time()
     time.sleep(5)
     idle = time.process_time() - before

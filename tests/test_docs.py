@@ -1,5 +1,6 @@
 """The manual's snippets run, its links lead somewhere, and the reference is up to date."""
 
+import ast
 import re
 import runpy
 from pathlib import Path
@@ -30,6 +31,18 @@ def test_snippets_run(name, tmp_path, monkeypatch):
 def test_links(page):
     targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_warning_is_explained():
+    """A warning that is worded elsewhere, and passed to `warn` by name, is not seen here."""
+    rows = re.findall(r"^\| (`.*?`) \|", (ROOT / "docs/troubleshooting.md").read_text("utf-8"), re.M)
+    phrases, missing = re.findall("`(.*?)`", " ".join(rows)), []
+    for path in (ROOT / "kerasish").rglob("*.py"):
+        for call in ast.walk(ast.parse(path.read_text("utf-8"))):
+            if isinstance(call, ast.Call) and getattr(call.func, "id", None) == "warn":
+                text = "".join(str(part.value) for part in ast.walk(call) if isinstance(part, ast.Constant))
+                missing += [text] * bool(text and not any(phrase in text for phrase in phrases))
+    assert missing == [], "Add a row to docs/troubleshooting.md."
 
 
 def test_the_reference_is_current():

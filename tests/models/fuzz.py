@@ -167,6 +167,8 @@ def check(seed, oracle=None):
         if portable:
             with _oracle(oracle):
                 others.append(trained(oracle, seed, portable, start)[1])
+                if np.isnan(others[-1]["loss"]):  # Compiled by JAX, the gradient of a maximum is sometimes NaN.
+                    others[-1] = trained(oracle, seed, portable, start, run_eagerly=True)[1]
         run_again = lambda weights: trained(kerasish, seed, portable, weights)[1]
         touchy = [_compare(found, expected, start, run_again) for expected in others]
     return any(touchy)

@@ -34,7 +34,7 @@ class Group:
         self.size: int = self._data.size
         self.splits_datasets = True
         self.exchanges = 0  # So far. It is the clock that all ranks share.
-        self.bytes_summed = 0
+        self.bytes_sent = 0  # What this rank has put into sums and joins.
         self._sending: list[Any] = []
         self._ended: dict[int, int] = {}  # For each rank that has ended, its clock then.
         self._written: list[tuple[int, str]] = []  # Rank 0's clock at each file that it wrote, and the file's name.
@@ -45,7 +45,7 @@ class Group:
 
     def sum(self, part: np.ndarray, total: np.ndarray) -> None:
         """Write the sum of all ranks' `part` to `total`. Both are contiguous."""
-        self.bytes_summed += total.nbytes
+        self.bytes_sent += part.nbytes
         self._wait(self._data.Iallreduce(part, total))
 
     def broadcast(self, array: np.ndarray) -> None:
@@ -61,6 +61,7 @@ class Group:
     def join(self, rows: np.ndarray, counts: list[int]) -> np.ndarray:
         """All ranks' rows in order of rank, given how many each has."""
         whole = np.empty((sum(counts), *rows.shape[1:]), rows.dtype)
+        self.bytes_sent += rows.nbytes
         sizes = [count * whole[:1].nbytes for count in counts]
         self._wait(self._data.Iallgatherv([np.ascontiguousarray(rows), self._mpi.BYTE], [whole, sizes, self._mpi.BYTE]))
         return whole

@@ -137,11 +137,6 @@ class Steps:
 
     def _share_state(self, model: Any, method: str, data: Any, lead: int, shard: Shard) -> None:
         """Before a first step, give all that it uses rank 0's values. A trace builds whatever does not exist yet."""
-        if stateful := [layer._title for layer in model._family() if getattr(layer, "stateful", False)]:
-            raise ValueError(
-                f"{stateful[0]} has stateful=True, which is not supported under a distribution, as its states belong "
-                "to rows that other ranks hold. Pass initial_state and use return_state=True instead."
-            )
         if not model.run_eagerly:
             self.trace(model, method, data, lead, shard)
         elif not all(layer.built for layer in model._family()):

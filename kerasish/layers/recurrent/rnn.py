@@ -3,7 +3,7 @@
 from typing import Any
 
 from kerasish import ops, tree
-from kerasish._engine.core import sizes
+from kerasish._engine.core import sharding, sizes
 from kerasish._engine.core.variable import Variable
 from kerasish._symbolic import KerasTensor
 from kerasish.layers.calling import signature_of
@@ -185,6 +185,11 @@ class RNN(Layer):
     def _starting_states(self, given: Any, sequences: Any) -> list[Any]:
         shape = tree.flatten(sequences)[0].shape
         batch = shape[0]
+        if self.stateful and sharding.known_shard() is not None:
+            raise ValueError(
+                f"{self._title} has stateful=True, which is not supported under a distribution, as its states belong "
+                "to rows that other ranks hold. Pass initial_state and use return_state=True instead."
+            )
         if self.stateful and not sizes.may_equal(kept := tree.flatten(self.states)[0].shape[0], batch):
             raise ValueError(
                 f"{self._title} keeps states for batches of {kept} rows, but got {batch}. "

@@ -3,68 +3,77 @@
 python -m benchmarks.distributed [WORKLOAD]
 """
 
-import json
 import math
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import time
 
+import numpy as np
+
 import kerasish as keras
 from benchmarks.workloads import WORKLOADS
 
-ROUNDS, HOSTS = 5, (8, 64)
+ROUNDS, HOSTS = 15, (8, 64)
 # Assumed, not measured: seconds for one message, and bytes a second.
 NETWORKS = {"1 Gb Ethernet": (100e-6, 0.11e9), "10 Gb Ethernet": (30e-6, 1.1e9), "100 Gb InfiniBand": (2e-6, 11e9)}
 
 
-def rank_main(name, *batches):
-    """For each batch size, print the seconds and the bytes of a step of `fit`."""
-    parallel, workload, found = keras.distribution.DataParallel(), WORKLOADS[name], []
-    keras.distribution.set_distribution(parallel)
-    for batch in map(int, batches):
-        steps = max(4, 5 * workload.steps * workload.batch // max(batch, workload.batch))
-        group, model, data = parallel._group, workload.compiled(keras), workload.data(batch * steps)
-        model.fit(*workload.data(2 * batch), batch, verbose=0)
-        sent, started = group.bytes_sent, time.perf_counter()
+def timer(workload, batch):
+    """A function that runs an epoch of `fit`, and gives its seconds a step."""
+    steps = max(2, workload.steps * workload.batch // batch)
+    model, data = workload.compiled(keras), workload.data(batch * steps)
+
+    def epoch():
+        started = time.perf_counter()
         model.fit(*data, batch, verbose=0)
-        found.append([(time.perf_counter() - started) / steps, (group.bytes_sent - sent) / steps])
+        return (time.perf_counter() - started) / steps
+
+    return epoch
+
+
+def two_ranks(name):
+    """Epochs on rank 0 alone, while rank 1 sleeps, take turns with epochs on both. The first round warms up."""
+    parallel, workload, rounds = keras.distribution.DataParallel(), WORKLOADS[name], []
+    keras.distribution.set_distribution(parallel)
+    group, single, shared = parallel._group, timer(workload, workload.batch), timer(workload, workload.batch)
+    for _ in range(1 + ROUNDS):
+        with keras.distribution.alone():
+            one = 0 if parallel.rank else single()
+        group.gather(None, "the next round")
+        sent = group.bytes_sent
+        rounds.append([one, shared(), (group.bytes_sent - sent) / workload.steps])
     if not parallel.rank:
-        print(json.dumps(found))
-
-
-def measure(ranks, threads, name, *batches):
-    mpiexec = shutil.which("mpiexec", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
-    command = [mpiexec, "-n", ranks, sys.executable, "-m", "benchmarks.distributed", "--rank", name, *batches]
-    environment = {**os.environ, "KERASISH_NUM_THREADS": threads}
-    return json.loads(subprocess.check_output(list(map(str, command)), env=environment, timeout=600))
+        np.savetxt(sys.stdout, rounds[1:])
 
 
 def exchange_seconds(hosts, size, latency, bandwidth):
-    """A step has two all-reduces. Each takes 2 log2(hosts) messages in turn, and a host sends its bytes nearly twice."""
+    """Two all-reduces, each of 2 log2(hosts) messages in turn. A host sends its bytes nearly twice."""
     return 2 * 2 * math.log2(hosts) * latency + 2 * (hosts - 1) / hosts * size / bandwidth
 
 
 def main(name="convnet"):
-    batch = WORKLOADS[name].batch
-    rounds = [[measure(ranks, "1", name, batch)[0] for ranks in (1, 2)] for _ in range(ROUNDS)]
-    one, two = (statistics.median(each[side][0] for each in rounds) for side in (0, 1))
-    ratios, size = sorted(a[0] / b[0] for a, b in rounds), rounds[0][1][1]
+    mpiexec = shutil.which("mpiexec", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))
+    command = [mpiexec or "mpiexec", "-n", "2", sys.executable, "-m", "benchmarks.distributed", "--ranks", name]
+    printed = subprocess.check_output(command, env={**os.environ, "KERASISH_NUM_THREADS": "1"}, text=True, timeout=900)
+    workload, rounds = WORKLOADS[name], np.loadtxt(printed.splitlines())
+    (one, two, size), ratios, batch = np.median(rounds, 0), rounds[:, 0] / rounds[:, 1], workload.batch
     print(f"{name}, batch {batch}, one thread a rank: {one * 1e3:.2f} ms a step on one rank, {two * 1e3:.2f} ms on two")
-    print(f"speed-up: {statistics.median(ratios):.2f}x (from {ratios[0]:.2f} to {ratios[-1]:.2f} in {ROUNDS} rounds)")
+    print(
+        f"speed-up: {np.median(ratios):.2f}x, the median of {ROUNDS} rounds ({ratios.min():.2f} to {ratios.max():.2f})"
+    )
     print(f"bytes a step from each rank: {size:,.0f}")
 
     whole = batch * HOSTS[0]
-    sizes = [whole, *[whole // hosts for hosts in HOSTS]]
-    compute = {rows: seconds for rows, (seconds, _) in zip(sizes, measure(1, "", name, *sizes))}
+    timers = {whole // hosts: timer(workload, whole // hosts) for hosts in HOSTS}
+    compute = dict(zip(timers, np.median([[epoch() for epoch in timers.values()] for _ in range(6)][1:], 0)))
     print("compute a step, on all of this host's cores:", *[f"{n} rows {t * 1e3:.2f} ms;" for n, t in compute.items()])
     print(f"\nEstimated efficiency on {HOSTS[0]} and {HOSTS[1]} hosts like this one, with one rank on each:")
     for network, link in NETWORKS.items():
         waits = {hosts: exchange_seconds(hosts, size, *link) for hosts in HOSTS}
         growing = [compute[batch] / (compute[batch] + wait) for wait in waits.values()]
-        fixed = [compute[whole] / hosts / (compute[whole // hosts] + wait) for hosts, wait in waits.items()]
+        fixed = [compute[batch] * HOSTS[0] / hosts / (compute[whole // hosts] + wait) for hosts, wait in waits.items()]
         print(
             f"{network:<18} {batch} rows a host: {growing[0]:.0%}, {growing[1]:.0%};"
             f"  {whole} rows in all: {fixed[0]:.0%}, {fixed[1]:.0%}"
@@ -72,4 +81,4 @@ def main(name="convnet"):
 
 
 if __name__ == "__main__":
-    rank_main(*sys.argv[2:]) if sys.argv[1:2] == ["--rank"] else main(*sys.argv[1:])
+    two_ranks(sys.argv[2]) if sys.argv[1:2] == ["--ranks"] else main(*sys.argv[1:])

@@ -93,6 +93,8 @@ class Group:
 
     def _wait(self, request: Any) -> None:
         self.exchanges += 1
+        if not self.exchanges % 256:  # A rank that never has to wait must not let notices pile up.
+            self._listen(patiently=False)
         was_broken, self._is_broken = self._is_broken, True  # It stays so if an exception cuts the exchange short.
         patience, has_told = time.perf_counter() + _SPIN_SECONDS, False
         while not request.Test():
@@ -115,9 +117,9 @@ class Group:
         notice = kind, self.rank, self.exchanges, name
         self._sending += [self._notices.isend(notice, rank) for rank in range(self.size) if rank != self.rank]
 
-    def _listen(self) -> None:
-        """Take in the notices that have come, or else sleep a moment."""
-        if not self._notices.iprobe():
+    def _listen(self, patiently: bool = True) -> None:
+        """Take in the notices that have come. If there is none, `patiently` sleeps a moment first."""
+        if patiently and not self._notices.iprobe():
             time.sleep(_NAP_SECONDS)
         while self._notices.iprobe():
             kind, rank, clock, name = self._notices.recv()

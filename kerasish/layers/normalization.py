@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from kerasish import config, constraints, initializers, ops, regularizers
 from kerasish._engine.core import sharding
+from kerasish._engine.parallel.state import equalized
 from kerasish._engine.parallel.sums import batch_mean
 from kerasish.layers.arguments import checked_axes, known_size
 from kerasish.layers.core import Wrapper
@@ -175,7 +176,8 @@ class BatchNormalization(_Standardizing):
 
 
 def _track(average: Any, value: Any, momentum: float) -> None:
-    average.assign(average * momentum + ops.reshape(ops.stop_gradient(value), average.shape) * (1 - momentum))
+    value = equalized(ops.reshape(ops.stop_gradient(value), average.shape))
+    average.assign(average * momentum + value * (1 - momentum))
 
 
 class LayerNormalization(_Standardizing):

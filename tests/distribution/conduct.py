@@ -1,6 +1,7 @@
 """Programs for the tests of how a job behaves: `conduct.py NAME [ARGUMENTS]`. Their assertions run on every rank."""
 
 import os
+import re
 import signal
 import sys
 import warnings
@@ -92,6 +93,35 @@ def moving_statistics(parallel):
     model.fit(x, y, 7, shuffle=False, verbose=0)
     np.testing.assert_allclose(normalization.moving_mean, x.mean(0) / 2, atol=1e-6)
     np.testing.assert_allclose(normalization.moving_variance, 0.5 + (4 * x[:4].var(0) + 3 * x[4:].var(0)) / 14, 1e-6)
+    normalization(x[parallel.rank : 6 : 2], training=True)  # As in a loop that splits its own batches.
+    np.testing.assert_allclose(normalization.moving_mean, x.mean(0) / 4 + x[:6].mean(0) / 2, atol=1e-6)
+
+
+class Shuffling(keras.utils.PyDataset):
+    """Shuffles itself with NumPy's generator, which its batches move on by different amounts."""
+
+    def __init__(self):
+        super().__init__(workers=2)
+        self.order, self.asked = np.arange(7), []
+
+    def __len__(self):
+        return 7
+
+    def __getitem__(self, index):
+        self.asked.append(int(self.order[index]))
+        return np.random.normal(size=(1 + index, 5)), np.zeros(1 + index)
+
+    def on_epoch_end(self):
+        np.random.shuffle(self.order)
+
+
+def own_batches(parallel):
+    """Each batch is made once an epoch, by one rank."""
+    batches = Shuffling()
+    classifier().fit(batches, epochs=3, verbose=0)
+    first, second = parallel._group.gather(batches.asked, "the test")
+    for epoch in range(3):
+        assert sorted(first[4 * epoch :][:4] + second[3 * epoch :][:3]) == list(range(7))
 
 
 def no_leak(parallel):
@@ -135,9 +165,16 @@ def mistakes(parallel):
     assert [str(each.message)[:31] for each in caught] == ["x holds nan in row 11, column 2"]
 
 
+def manual(parallel):
+    """Its snippets need a job, so their fences differ from those that tests/test_docs.py runs."""
+    page = (Path(__file__).parents[2] / "docs/distributed.md").read_text("utf-8")
+    first, second = re.findall(r"^```py\n(.*?)^```", page, re.S | re.M)
+    exec(first + second, {})
+
+
 def manners(parallel):
     assert thread_count() <= max(1, os.cpu_count() // 2)
-    for check in (files, own_rows, plans, moving_statistics, no_leak, mistakes):
+    for check in (files, own_rows, own_batches, plans, moving_statistics, no_leak, mistakes, manual):
         check(parallel)
 
 

@@ -291,6 +291,18 @@ def generator(parallel, ranks):
 
 
 @scenario
+def strings(parallel, ranks):
+    """Text cuts the plan in parts, with exchanges in more than one."""
+    x, y = sentences(11)
+    texts = np.array([" ".join(f"w{word}" for word in row if word) for row in x], object)
+    words = L.TextVectorization(vocabulary=[f"w{word}" for word in range(1, 29)], output_sequence_length=6)
+    model = keras.Sequential([keras.Input((), dtype="string"), words, L.Embedding(30, 3, mask_zero=True)])
+    model.compile(keras.optimizers.SGD(0.5), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    model.fit(texts, y, 5, epochs=2, verbose=0)
+    return outcome(model, outputs=model.predict(texts, 5, verbose=0))
+
+
+@scenario
 def one_rank_stops(parallel, ranks):
     """Only the last rank has the callback."""
     model = classifier()

@@ -72,6 +72,12 @@ def settle() -> None:
             variable.assign(total / shard.total if kind == "mean" else total)
 
 
+def equalized(value: Tensor) -> Tensor:
+    """A value to assign. Where a user's loop splits its own batches, nothing settles later, so average it now."""
+    shard = sharding.shard()
+    return value if shard is None or sharding.work() else sum_all([value * shard.share], shard)[0]
+
+
 def _warn_unless_added_to(variable: Variable, old: Tensor, step: Work) -> None:
     """Only a graph can show how a total came about. A loop or a branch is taken on trust."""
     if step.trace is None:

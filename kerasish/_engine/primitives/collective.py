@@ -17,7 +17,7 @@ from kerasish._engine.core.graph import Node
 from kerasish._engine.core.indexed_slices import IndexedSlices
 from kerasish._engine.core.primitive import Primitive
 from kerasish._engine.core.sharding import Shard
-from kerasish._engine.core.sizes import Size
+from kerasish._engine.core.sizes import Size, is_known
 from kerasish._engine.core.tensor import Spec, Tensor
 from kerasish._engine.core.variable import Variable
 
@@ -34,7 +34,7 @@ def _in_turn(primitive: Primitive, *operands: Tensor, shard: Shard) -> list[Tens
     return results
 
 
-def sum_into(total: np.ndarray, part: np.ndarray, shard: Shard) -> np.ndarray:
+def sum_into(part: np.ndarray, total: np.ndarray, shard: Shard) -> np.ndarray:
     """A row that stands in is left out here, not multiplied by zero, so that no NaN of its own can leak."""
     shard.group.sum(np.zeros_like(total) if shard.stands_in else part, total)
     return total
@@ -47,14 +47,18 @@ def _infer_sum(x: Tensor, turn: Tensor, shard: Shard) -> list[Spec]:
 
 
 def _sum_gradient(node: Node, cotangents: Sequence[Any], wanted: Sequence[bool]) -> list[Any]:
-    """Each rank's cotangent is the objective's divided by its share. A gradient rule may assign no variable."""
-    shard = node.params["shard"]
-    return [rank_sum(cotangents[0] * shard.share, node.outputs[1], shard=shard)[0] / shard.share, None]
+    """Each rank's cotangent is the objective's divided by its share."""
+    shard, trace = node.params["shard"], context.current().trace
+    weighted = cotangents[0] * shard.share
+    if trace is None or _turn() in trace.latest:
+        return [sum_over_ranks(weighted, shard) / shard.share, None]
+    # The gradient of a loop's body or of a compiled function is a graph without state.
+    return [rank_sum(weighted, node.outputs[1], shard=shard)[0] / shard.share, None]
 
 
 rank_sum: Primitive = Primitive(
     "rank_sum",
-    lambda x, turn, shard: (sum_into(np.empty(x.shape, x.dtype), np.asarray(x, order="C"), shard), turn),
+    lambda x, turn, shard: (sum_into(np.asarray(x, order="C"), np.empty(x.shape, x.dtype), shard), turn),
     _infer_sum,
     joint_gradient=_sum_gradient,
     multiple=True,
@@ -84,6 +88,8 @@ def sum_over_ranks(x: Tensor, shard: Shard) -> Tensor:
 
 def join_over_ranks(sparse: IndexedSlices, shard: Shard) -> IndexedSlices:
     """The same sum for a sparse tensor, whose rows travel as they are."""
-    join = rank_join if shard.is_even else uneven_rank_join
+    # Only in a trace does the number of rows surely follow from shapes, and so agree among even shards.
+    is_even = shard.is_even and context.is_tracing() and is_known(*sparse.indices.shape)
+    join, shard = rank_join if is_even else uneven_rank_join, shard._replace(is_even=is_even)
     ids, rows = _in_turn(join, as_tensor(sparse.indices, "int32"), sparse.values, shard=shard)
     return IndexedSlices(rows, ids, sparse.shape)

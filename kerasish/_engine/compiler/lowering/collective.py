@@ -1,6 +1,6 @@
 """A sum over ranks, as a step that hands MPI the plan's own memory."""
 
-from typing import Any
+from functools import partial
 
 from kerasish._engine.compiler.lowering.frame import Frame, lowers
 from kerasish._engine.core.graph import Node
@@ -9,11 +9,7 @@ from kerasish._engine.primitives.collective import rank_sum, sum_into
 
 @lowers(rank_sum)
 def _rank_sum(frame: Frame, node: Node) -> None:
-    shard = node.params["shard"]
-
-    def step(part: Any, total: Any, turn: Any) -> None:
-        sum_into(total, part, shard)
-        turn[...] = 0
-
-    views = [frame.contiguous(node.inputs[0]), *map(frame.result, node.outputs)]
-    frame.assembler.host(step, views, f"{'all-reduce':<18} {frame.assembler.title}")
+    (part, turn), (total, next_turn) = node.inputs, node.outputs
+    views = [frame.contiguous(part), frame.result(total)]
+    frame.assembler.host(partial(sum_into, **node.params), views, f"{'all-reduce':<18} {frame.assembler.title}")
+    frame.views[next_turn] = frame.any_view(turn)  # Its value never changes: it has done its work by ordering nodes.

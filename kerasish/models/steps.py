@@ -41,25 +41,25 @@ def _specs(data: Any, lead: int) -> list[Spec]:
     return [Spec(array.shape[lead:], dtypes.NAMES[array.dtype]) for array in _present(data)]
 
 
-def _step_on(shard: Shard | None, whole_draws: Any = None) -> Any:
+def _step_on(shard: Shard | None, whole_shapes: Any = None) -> Any:
     """Without a shard, a step is this process's own affair, even in a job of several."""
-    return sharding.alone() if shard is None else working_on(shard, whole_draws)
+    return sharding.alone() if shard is None else working_on(shard, whole_shapes)
 
 
 class _Traced:
     """One shape of batch. `compiled` is `None` if the step cannot be traced."""
 
     def __init__(
-        self, model: Any, method: str, skeleton: Any, specs: list[Spec], shard: Any = None, whole_draws: Any = None
+        self, model: Any, method: str, skeleton: Any, specs: list[Spec], shard: Any = None, whole_shapes: Any = None
     ) -> None:
         self._stale, self.results = False, None
-        self.draws: list[tuple[int, ...]] = []
+        self.shapes: list[tuple[int, ...]] = []
 
         def flat(*tensors: Tensor) -> list[Tensor]:
             observe(model)
-            with _step_on(shard, whole_draws) as work:
+            with _step_on(shard, whole_shapes) as work:
                 results = getattr(model, method)(_filled(skeleton, tensors))
-            self.draws = work.draws if work else []
+            self.shapes = work.shapes if work else []
             self.results = _skeleton(results)
             return [as_tensor(leaf) for leaf in _present(results)]
 
@@ -84,12 +84,12 @@ class _Traced:
 def _traced(model: Any, method: str, skeleton: Any, specs: list[Spec], shard: Shard | None) -> _Traced:
     """A shape alone cannot say which axis of a random draw holds the rows, if any. A trace on the whole batch can."""
     traced = _Traced(model, method, skeleton, specs, shard)
-    if shard is None or not traced.draws:
+    if shard is None or not traced.shapes:
         return traced
     whole = [Spec((shard.total, *shape[1:]) if shape else (), dtype) for shape, dtype in specs]
-    draws = _Traced(model, method, skeleton, whole, shard._replace(first=0, rows=shard.total)).draws
-    is_right = draws == traced.draws or traced.compiled is None
-    return traced if is_right else _Traced(model, method, skeleton, specs, shard, draws)
+    shapes = _Traced(model, method, skeleton, whole, shard._replace(first=0, rows=shard.total)).shapes
+    is_right = shapes == traced.shapes or traced.compiled is None
+    return traced if is_right else _Traced(model, method, skeleton, specs, shard, shapes)
 
 
 class Steps:

@@ -132,8 +132,7 @@ class Trainer(Loops):
         self, x: Any = None, y: Any = None, y_pred: Any = None, sample_weight: Any = None, training: bool = True
     ) -> Any:
         """The loss given to `compile`, plus the layers' own."""
-        terms = [as_tensor(loss, self.dtype) for loss in self.losses]
-        terms = [sum_(term, axes=tuple(range(term.ndim))) for term in terms]
+        terms = [_summed(as_tensor(loss, self.dtype)) for loss in self.losses]
         if self._compiled_loss is not None:
             terms.insert(0, self._compiled_loss(y, y_pred, sample_weight))
         if not terms:
@@ -171,6 +170,12 @@ class Trainer(Loops):
     def predict_step(self, data: Any) -> Any:
         """The outputs for one batch."""
         return self(unpack_x_y_sample_weight(data)[0], training=False)
+
+
+def _summed(term: Any) -> Any:
+    """A layer's loss as one number. A sum over one rank's rows is scaled up to stand for the whole batch."""
+    total, step = sum_(term, axes=tuple(range(term.ndim))), sharding.work()
+    return total / step.shard.share if step and term.ndim and step.whole_shape(term.shape) != term.shape else total
 
 
 def _plain(value: Any) -> Any:

@@ -135,7 +135,7 @@ def synchronized_normalization(parallel, ranks):
 
 
 class Noisy(L.Layer):
-    """Draws for each row, for all rows at once, and with the rows on the second axis. A shard has 4 or 6 rows."""
+    """Draws and losses with rows on the first axis, the second or none. A shard's 4 or 6 rows divide the width."""
 
     def __init__(self):
         super().__init__()
@@ -145,6 +145,8 @@ class Noisy(L.Layer):
         self.kernel = self.add_weight((12, 12))
 
     def call(self, x):
+        self.add_loss(0.01 * ops.mean(x, (1, 2)))
+        self.add_loss(0.01 * self.kernel[0])
         x = x + keras.random.normal(ops.shape(x), stddev=0.1)
         x = ops.matmul(x, keras.random.dropout(self.kernel, 0.3, seed=self.seeds))
         return ops.transpose(keras.random.dropout(ops.transpose(x, (1, 0, 2)), 0.3, seed=self.seeds), (1, 0, 2))

@@ -54,11 +54,11 @@ class Work:
     """One step on a shard, eager or being traced, and what it has done that the other ranks do not know yet."""
 
     shard: Shard
-    whole_draws: Sequence[tuple[int, ...]] | None = None
-    """The shape of each random draw in the same step on the whole batch, if that has been traced."""
+    whole_shapes: Sequence[tuple[int, ...]] | None = None
+    """What `whole_shape` was asked, in order, in the same step on the whole batch, if that has been traced."""
 
     trace: Any = field(default_factory=lambda: context.current().trace)
-    draws: list[tuple[int, ...]] = field(default_factory=list)  # The same, as this step has taken them to be.
+    shapes: list[tuple[int, ...]] = field(default_factory=list)  # Its answers in this step.
     before: dict[Any, Any] = field(default_factory=dict)  # For each variable assigned, the value that all ranks had.
     totals: set[Any] = field(default_factory=set)  # The variables of metrics.
 
@@ -69,15 +69,15 @@ class Work:
                 self.before[variable] = variable.value
 
     def whole_shape(self, shape: tuple[Any, ...]) -> tuple[int, ...]:
-        """The shape that a draw has on the whole batch. Failing a trace of that, the first axis has to tell."""
+        """A tensor's shape on the whole batch. Failing a trace of that, the first axis has to tell."""
         if not is_known(*shape) or (self.trace is not None and not context.is_tracing()):
             return shape
-        shard, number, whole = self.shard, len(self.draws), shape
-        if self.whole_draws is not None and number < len(self.whole_draws):
-            whole = self.whole_draws[number]
+        shard, number, whole = self.shard, len(self.shapes), shape
+        if self.whole_shapes is not None and number < len(self.whole_shapes):
+            whole = self.whole_shapes[number]
         elif shape and shape[0] % shard.rows == 0:
             whole = (shape[0] // shard.rows * shard.total, *shape[1:])
-        self.draws.append(whole)
+        self.shapes.append(whole)
         return whole
 
 

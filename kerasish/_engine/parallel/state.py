@@ -100,9 +100,9 @@ def _warn_unless_added_to(variable: Variable, old: Tensor, step: Work) -> None:
 
 
 @contextmanager
-def working_on(shard: Shard, whole_draws: Any = None) -> Iterator[Work]:
+def working_on(shard: Shard, whole_shapes: Any = None) -> Iterator[Work]:
     """One step on a shard. When it ends, all ranks have the same variables."""
-    with sharding.doing(step := Work(shard, whole_draws)):
+    with sharding.doing(step := Work(shard, whole_shapes)):
         yield step
         settle()
 

@@ -81,11 +81,19 @@ def conv(
     x, kernel, strides, dilations = _operands(inputs, kernel, strides, dilation_rate, data_format)
     widths = padding_widths(padding, x.shape[1:-1], window_extents(kernel.shape[:-2], dilations), strides)
     groups = max(x.shape[-1] // kernel.shape[-2], 1)
-    if groups > 1 and kernel.shape[-2] == 1 and kernel.shape[-1] > groups and kernel.shape[-1] % groups == 0:
-        # With each channel repeated for each of its filters, the depthwise kernels can work across channels.
-        copies = s.broadcast_to(s.insert_axis(x, x.ndim), shape=(*x.shape, kernel.shape[-1] // groups))
-        x, groups = s.reshape(copies, shape=(*x.shape[:-1], kernel.shape[-1])), kernel.shape[-1]
-    y = c.conv(padded(x, widths), kernel, strides=strides, dilations=dilations, groups=groups)
+    if (
+        groups > 1
+        and kernel.shape[-2] == 1
+        and groups < kernel.shape[-1] <= 8 * groups
+        and kernel.shape[-1] % groups == 0
+    ):
+        # Each channel has several filters. The depthwise kernels, which work across channels, take one at a time.
+        x, each = padded(x, widths), kernel.shape[-1] // groups
+        parts = [s.slice_axis(kernel, kernel.ndim - 1, first, groups, each) for first in range(each)]
+        y = s.stack([c.conv(x, part, strides=strides, dilations=dilations, groups=groups) for part in parts], x.ndim)
+        y = s.reshape(y, shape=(*y.shape[:-2], kernel.shape[-1]))
+    else:
+        y = c.conv(padded(x, widths), kernel, strides=strides, dilations=dilations, groups=groups)
     return from_channels_last(y, data_format)
 
 

@@ -84,7 +84,9 @@ class Contraction:
         tiles, panels = -(-rows // ROWS), -(-columns // PANEL)
         row_blocks = column_blocks = 1
         if not self.rows_overlap:
-            row_blocks = -(-rows // _ROW_BLOCK)
+            # If all of `b` stays in the cache, a few rows at a time write a wide result in the order of memory.
+            is_shallow = self.b.size <= 2 * _IN_PLACE and panels > 4
+            row_blocks = -(-rows // (4 * ROWS if is_shallow else _ROW_BLOCK))
             if independent * row_blocks < chunks:
                 column_blocks = min(panels, -(-chunks // (independent * row_blocks)))
                 row_blocks = min(tiles, -(-chunks // (independent * column_blocks)))

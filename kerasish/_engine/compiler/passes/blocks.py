@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from kerasish._engine.compiler.passes.batch_rows import for_rows, operands_with_rows, sums_rows
+from kerasish._engine.compiler.passes.fuse import fused
 from kerasish._engine.compiler.passes.rewrite import ancestors, rewriting
 from kerasish._engine.compiler.passes.runs import grow, rows_for_joining, weights_and_uses
 from kerasish._engine.core.graph import Graph, Node
@@ -51,13 +52,17 @@ blockwise = Primitive("blockwise", _reference, _infer, multiple=True)
 def block_batches(graph: Graph) -> Graph:
     uses, waiting, position = graph.use_counts(), graph.nodes, 0
     fewest = max(_FEWEST_BLOCKS, thread_count())
+    inputs, outputs = set(graph.inputs), set(graph.outputs)
+    updates = {n for n in graph.nodes if not (inputs.isdisjoint(n.inputs) or outputs.isdisjoint(n.outputs))}
+    updates = {node for node in updates if node.primitive is fused}
     with rewriting() as nodes:
         while position < len(waiting):
             node = waiting[position]
             batch = node.inputs[0].shape[0] if node.inputs and node.inputs[0].shape else 0
             is_large = max(x.size for x in (*node.inputs, *node.outputs)) >= _LARGE
-            if is_large and batch >= fewest and not node.primitive.view and rows_for_joining(node, batch):
-                before, run, waiting = grow(waiting[position:], batch)
+            may_start = is_large and batch >= fewest and not node.primitive.view and node not in updates
+            if may_start and rows_for_joining(node, batch):
+                before, run, waiting = grow(waiting[position:], batch, updates)
                 nodes += before
                 if not _emit(run, batch, fewest, uses, nodes):
                     nodes += run

@@ -48,8 +48,11 @@ def rows_for_joining(node: Node, batch: int) -> list[bool] | None:
     return has_rows if weights <= (_FEW_SUMS if sums_rows(node) else _FEW_WEIGHTS) or uses >= _FEWEST_USES else None
 
 
-def grow(nodes: Sequence[Node], batch: int) -> Run:
-    """The run that starts with the first node. Other nodes keep their order, but for those that the run needs."""
+def grow(nodes: Sequence[Node], batch: int, updates: set[Node]) -> Run:
+    """The run that starts with the first node. Other nodes keep their order, but for those that the run needs.
+
+    The `updates` of variables stay outside, where they can be made in place.
+    """
     members: dict[Node, list[bool]] = {}
     made: set[Tensor] = set()
     late: set[Tensor] = set()  # What exists only once the run has ended.
@@ -59,11 +62,12 @@ def grow(nodes: Sequence[Node], batch: int) -> Run:
         if position > end + _HORIZON:
             break
         is_next = not position or not made.isdisjoint(node.inputs)
-        has_rows = rows_for_joining(node, batch) if is_next and late.isdisjoint(node.inputs) else None
+        may_move = late.isdisjoint(node.inputs) and node not in updates
+        has_rows = rows_for_joining(node, batch) if is_next and may_move else None
         if has_rows and all(has or x not in made for x, has in zip(node.inputs, has_rows, strict=True)):
             members[node], end = has_rows, position + 1
             (late if sums_rows(node) else made).update(node.outputs)
-        elif not is_next and late.isdisjoint(node.inputs) and (is_always_native(node) or node.primitive is check_ids):
+        elif not is_next and may_move and (is_always_native(node) or node.primitive is check_ids):
             free.append(node)
         else:
             late.update(node.outputs)

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from kerasish import config, tree
+from kerasish._engine.core.dtypes import NUMPY
 from kerasish._engine.core.operand import Concrete
 
 
@@ -16,6 +17,8 @@ def clean(rows: Any, name: str) -> np.ndarray:
     """Contiguous and in native byte order; floats as `floatx()`, and text as objects."""
     if type(rows) is not np.ndarray:
         rows = _as_numpy(rows, name)
+    elif rows.dtype is NUMPY[config.floatx()] and rows.flags.carray:
+        return rows
     if rows.dtype.kind == "O":
         rows = _from_objects(rows, name)
     kind = rows.dtype.kind
@@ -111,6 +114,10 @@ class Column:
         data = getattr(self.data, "iloc", self.data)
         if isinstance(rows, slice):
             return clean(data[self.start + rows.start : self.start + rows.stop], self.name)
+        if (
+            isinstance(data, np.ndarray) and data.flags.carray
+        ):  # `take` is faster, but would copy any other layout whole.
+            return clean(data.take(rows + self.start, axis=0), self.name)
         if isinstance(data, np.ndarray) or data is not self.data or hasattr(data, "tocsr"):
             return clean(data[rows + self.start], self.name)
         order = np.argsort(rows)  # HDF5 reads only in rising order.

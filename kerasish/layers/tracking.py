@@ -40,10 +40,13 @@ class _Dict(dict):
         return dict, (), None, None, iter(self.items())
 
 
+_PLAIN = frozenset({type(None), bool, int, float, str})
+
+
 def _members(value: Any) -> Iterator[Any]:
-    if isinstance(value, Variable | Tracking | Metric | SeedGenerator):
+    if isinstance(value, (Variable, Tracking, Metric, SeedGenerator)):
         yield value
-    elif isinstance(value, list | tuple | dict) and value:
+    elif isinstance(value, (list, tuple, dict)) and value:
         items = list(value.values()) if isinstance(value, dict) else value
         if not isinstance(items[0], str | int | float) or len(items) < 100:  # Not through a vocabulary.
             for item in items:
@@ -69,8 +72,8 @@ class Tracking(Configurable):
 
     def _children(self, kind: Any) -> list[Any]:
         """What the attributes hold right now."""
-        held = dict.fromkeys(
-            m for name, value in vars(self).items() if name not in self._untracked for m in _members(value)
-        )
+        untracked = self._untracked
+        values = [value for name, value in vars(self).items() if type(value) not in _PLAIN and name not in untracked]
+        held = dict.fromkeys([member for value in values for member in _members(value)])
         ordered = {**{member: None for member in self.__dict__.get("_noticed", ()) if member in held}, **held}
         return [member for member in ordered if isinstance(member, kind)]

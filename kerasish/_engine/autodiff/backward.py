@@ -38,7 +38,7 @@ def downstream(nodes: Iterable[Node], sources: Iterable[Any]) -> set[Any]:
     """The sources, and every float that depends differentiably on one."""
     live = {source for source in sources if source.dtype in FLOATS}
     for node in nodes:
-        if any(open_operands(node, live)):
+        if not live.isdisjoint(node.inputs) and any(open_operands(node, live)):
             live.update(tensor for tensor in node.outputs if tensor.dtype in FLOATS)
     return live
 
@@ -60,7 +60,7 @@ def backward(nodes: Sequence[Node], seeds: Iterable[tuple[Tensor, Any]], sources
         return total
 
     for node in reversed(nodes):
-        if not any(tensor in pending for tensor in node.outputs):
+        if pending.keys().isdisjoint(node.outputs):
             continue
         wanted = open_operands(node, live)
         if any(wanted):

@@ -16,6 +16,7 @@ from kerasish._engine.compiler.steps import TABLE, Label, Slot, Step, Value, fla
 from kerasish._engine.core import dtypes
 from kerasish._engine.kernels import protocol
 from kerasish._engine.runtime import loader
+from kerasish._engine.runtime.addresses import address_of
 from kerasish._engine.runtime.program import Program
 from kerasish._engine.runtime.team import thread_count
 
@@ -70,7 +71,7 @@ class Assembler:
     def constant(self, array: Any) -> View:
         array = np.asarray(array, order="C")
         self.constants.append(array)
-        buffer = Buffer(protocol.ZERO, array.ctypes.data, depth=ONCE, content=array)
+        buffer = Buffer(protocol.ZERO, address_of(array), depth=ONCE, content=array)
         return View.whole(buffer, array.shape, dtypes.NAMES[array.dtype])
 
     def table(self, numbers: Any) -> View:

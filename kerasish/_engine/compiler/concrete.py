@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,8 +16,11 @@ from kerasish._engine.core.observed import observe, subscribe
 from kerasish._engine.core.recent import made_once
 from kerasish._engine.core.tensor import Spec, Tensor
 from kerasish._engine.core.tracing import trace
+from kerasish._engine.core.variable import storage_of
 from kerasish._engine.primitives.index import check_ids
 from kerasish._engine.runtime.addresses import address_of
+
+_address = operator.itemgetter(1)
 
 
 class Compiled:
@@ -28,8 +32,6 @@ class Compiled:
         self.stale, self._count = False, len(specs)
         self._captured = [np.asarray(x.array, order="C") for x in traced.captured]
         self._captured_addresses = [array.ctypes.data for array in self._captured]
-        written = set(traced.written)
-        self._access = [(variable, variable in written) for variable in traced.read]
         for thing in traced.observed:
             subscribe(self, thing)
 
@@ -39,7 +41,7 @@ class Compiled:
 
         traced = self.traced
         numbers = {variable: n for n, variable in enumerate(traced.read, self._count + len(traced.captured))}
-        fixed = {numbers[variable]: variable for variable, writing in self._access if not writing}
+        fixed = {numbers[variable]: variable for variable in set(traced.read).difference(traced.written)}
         return Executable(traced.graph, [numbers[variable] for variable in traced.written], self._count, fixed)
 
     @made_once
@@ -79,14 +81,17 @@ class Compiled:
         if executable.plan is None and repeats is not None:
             rounds = [self.run([array[number, ...] for array in arrays]) for number in range(repeats)]
             return [np.stack(results) for results in zip(*rounds, strict=True)]
-        held = [variable.storage(writing) for variable, writing in self._access]
+        written = self.traced.written
+        for variable in written:
+            variable.storage(writing=True)
+        held = list(map(storage_of, self.traced.read))
         try:
             if executable.plan is None:
                 return executable.run([*arrays, *self._captured, *[array for array, _ in held]])
-            addresses = [*map(address_of, arrays), *self._captured_addresses, *[place for _, place in held]]
+            addresses = [*map(address_of, arrays), *self._captured_addresses, *map(_address, held)]
             return executable.plan.run(addresses, repeats, timings)
         finally:
-            for variable in self.traced.written:  # Only now, as another thread may have read half of the change.
+            for variable in written:  # Only now, as another thread may have read half of the change.
                 variable.version += 1
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:

@@ -22,7 +22,7 @@ from kerasish._engine.core.tensor import Tensor
 def _needs_python(node: Node) -> bool:
     return any(
         inner.primitive.on_host or any(x.dtype == "string" for x in (*inner.inputs, *inner.outputs))
-        for inner in Graph([], [node], []).all_nodes()
+        for inner in node.with_inner()
     )
 
 
@@ -55,7 +55,7 @@ class Executable:
         self.plan: Plan | None = None
         """The one plan that does everything, if there is one."""
         if not has_strings and not any(map(_needs_python, self._graph.nodes)):
-            self.plan = Plan(optimise(graph), state, moving, fixed=fixed)
+            self.plan = Plan(optimise(self._graph), state, moving, fixed=fixed)
         self._plans: Recent[Plan] = Recent(64)
 
     def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:

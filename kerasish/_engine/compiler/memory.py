@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import functools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -46,12 +47,11 @@ class View(NamedTuple):
 
     @staticmethod
     def whole(buffer: Buffer, shape: Ints, dtype: str) -> View:
-        strides = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-        return View(buffer, 0, (), (), dtype).arranged(shape, strides)
+        return View(buffer, 0, shape, _dense_strides(shape), dtype)
 
     def arranged(self, shape: Sequence[int], strides: Sequence[int], shift: int = 0) -> View:
-        strides = tuple(stride if size > 1 else 0 for size, stride in zip(shape, strides, strict=True))
-        return View(self.buffer, self.offset + shift, tuple(shape), strides, self.dtype)
+        strides = [stride if size > 1 else 0 for size, stride in zip(shape, strides, strict=True)]
+        return View(self.buffer, self.offset + shift, tuple(shape), tuple(strides), self.dtype)
 
     @property
     def size(self) -> int:
@@ -105,6 +105,8 @@ class View(NamedTuple):
         return self.arranged([self.shape[axis] for axis in axes], [self.strides[axis] for axis in axes])
 
     def broadcast(self, shape: Ints) -> View:
+        if shape == self.shape:
+            return self
         return self.arranged(shape, (0,) * (len(shape) - len(self.shape)) + self.strides)
 
     def sliced(self, starts: Sequence[int], sizes: Sequence[int], steps: Sequence[int] | None = None) -> View:
@@ -132,6 +134,11 @@ class View(NamedTuple):
             "version": 3,
         }
         return np.asarray(SimpleNamespace(__array_interface__=interface))
+
+
+@functools.lru_cache(1024)
+def _dense_strides(shape: Ints) -> Ints:
+    return tuple(math.prod(shape[axis + 1 :]) if size > 1 else 0 for axis, size in enumerate(shape))
 
 
 def grid(shape: Sequence[int], strides: Sequence[int]) -> np.ndarray:

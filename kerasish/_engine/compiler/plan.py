@@ -42,7 +42,7 @@ class Plan:
     ) -> None:
         self._assembler = assembler = Assembler()
         results = graph.outputs[: len(graph.outputs) - len(state)]
-        self._results = [(y.shape, NUMPY[y.dtype]) for y in results]
+        self._shapes, self._dtypes = [y.shape for y in results], [NUMPY[y.dtype] for y in results]
         views = [View.whole(Buffer(assembler.new_slot()), x.shape, x.dtype) for x in (*graph.inputs, *results)]
         for number, steps in (strides or {}).items():
             views[number] = views[number].arranged(views[number].shape, steps)
@@ -67,12 +67,12 @@ class Plan:
 
         With `timings`, each step's time is appended to that list.
         """
-        lead = () if repeats is None else (repeats,)
+        shapes = self._shapes if repeats is None else [(repeats, *shape) for shape in self._shapes]
         if (size := self._result_bytes * (repeats or 1)) < room.LARGE:
-            results = [new_result(lead + shape, dtype) for shape, dtype in self._results]
+            results = list(map(new_result, shapes, self._dtypes))
         else:
             with room.claimed(size + self._program.lacking(), "One step, with its results,"):
-                results = [new_result(lead + shape, dtype) for shape, dtype in self._results]
+                results = list(map(new_result, shapes, self._dtypes))
         prepared = self._preparation and self._preparation.get()
         run = self._run if timings is None else self._timed[0].run
         run([*addresses, *map(address_of, results)], repeats or 1, prepared.address if prepared else 0)

@@ -9,7 +9,7 @@ from kerasish._engine.compiler.assembly import Assembler
 from kerasish._engine.compiler.memory import ONCE, Buffer, View, place_in_arena
 from kerasish._engine.compiler.steps import Step, flatten, views_in
 from kerasish._engine.core.recent import Recent
-from kerasish._engine.core.variable import Variable
+from kerasish._engine.core.variable import Variable, version_of
 from kerasish._engine.kernels import protocol
 
 
@@ -37,7 +37,7 @@ class Preparation:
         self._shelf: Recent[list[Any]] = self._variables[0].derived if self._variables else Recent(1)
 
     def get(self) -> Prepared:
-        version, place = sum([variable.version for variable in self._variables]), self._shelf.get(self._key, _empty)
+        version, place = sum(map(version_of, self._variables)), self._shelf.get(self._key, _empty)
         prepared = place[0]
         if prepared is None or prepared.version != version:
             place[0] = prepared = None

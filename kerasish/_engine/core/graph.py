@@ -26,7 +26,17 @@ class Node:
         """The bodies and branches of a control-flow node."""
         return list(self.params.get("graphs", ()))
 
+    def with_inner(self) -> list[Node]:
+        """This node, and all those in its bodies and branches."""
+        return (
+            [self, *[node for graph in self.params["graphs"] for node in graph.all_nodes()]]
+            if "graphs" in self.params
+            else [self]
+        )
+
     def substituted(self, replacements: Mapping[Tensor, Tensor]) -> Node:
+        if replacements.keys().isdisjoint(self.inputs):
+            return self
         inputs = [replacements.get(tensor, tensor) for tensor in self.inputs]
         return Node(self.primitive, inputs, self.outputs, self.params)
 

@@ -34,7 +34,7 @@ def checked_name(name: Any) -> str:
     return name
 
 
-current_scope = _scopes.get
+current_scope, set_scope = _scopes.get, _scopes.set
 
 
 @contextmanager

@@ -58,9 +58,9 @@ class Trace:
         return outputs
 
 
-def is_foldable(inputs: Sequence[Tensor], specs: Sequence[Spec], params: dict[str, Any]) -> bool:
+def is_foldable(inputs: Sequence[Tensor], specs: Sequence[Spec | Tensor], params: dict[str, Any]) -> bool:
     """Whether a node is a constant worth computing now: one that takes no more memory than its operands."""
-    if not inputs or "graphs" in params or any(tensor.array is None for tensor in inputs):
+    if not inputs or "graphs" in params or inputs[0].array is None or any(tensor.array is None for tensor in inputs):
         return False
     room = sum(tensor.array.size for tensor in inputs)
     return all(is_known(*spec.shape) and math.prod(spec.shape) <= room for spec in specs)

@@ -32,6 +32,8 @@ assigned = Primitive(
 
 
 _serials = itertools.count()
+storage_of, version_of = operator.attrgetter("_storage"), operator.attrgetter("version")
+"""For mapping over many variables without a call of Python for each, which is much of a small model's latency."""
 
 
 def aligned_copy(array: np.ndarray) -> np.ndarray:

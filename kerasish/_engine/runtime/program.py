@@ -4,6 +4,8 @@ A program never changes. Each run has its own slots and borrows an arena, so thr
 """
 
 import array
+import functools
+import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from kerasish._engine.kernels import protocol
+from kerasish._engine.kernels.protocol import POSITION, REPEATS, SLOTS
 from kerasish._engine.runtime import loader, room
 from kerasish._engine.runtime.team import KERNEL, team
 
@@ -28,6 +31,12 @@ def _borrow_arena(size: int) -> tuple[np.ndarray, int]:
     with room.claimed(size, "One step"):
         memory = np.empty(size + 64, np.uint8)
     return memory, memory.ctypes.data + -memory.ctypes.data % 64
+
+
+@functools.cache
+def _packer(count: int) -> Callable[..., None]:
+    """Writes the slots from `REPEATS` on, up to so many free ones."""
+    return struct.Struct(f"{protocol.FIRST_FREE_SLOT - REPEATS + count}q").pack_into
 
 
 def release_memory() -> None:
@@ -55,12 +64,9 @@ class Program:
 
     def run(self, addresses: list[int], repeats: int = 1, kept: int = 0) -> None:
         """Run with `addresses` in the first free slots."""
-        slots = self._blank[:]
-        slots[protocol.FIRST_FREE_SLOT : protocol.FIRST_FREE_SLOT + len(addresses)] = array.array("q", addresses)
-        base = slots.buffer_info()[0]
-        arena = _borrow_arena(self.arena_size)
-        slots[protocol.SLOTS], slots[protocol.REPEATS], slots[protocol.ARENA] = base, repeats, arena[1]
-        slots[protocol.KEPT] = kept
+        arena, slots = _borrow_arena(self.arena_size), self._blank[:]
+        base = slots[SLOTS] = slots.buffer_info()[0]
+        _packer(len(addresses))(slots, 8 * REPEATS, repeats, arena[1], kept, 0, 0, *addresses)
         helpers = team() if self.threads > 1 else None
         if helpers is not None and not (1 < helpers.size <= self.threads and helpers.lock.acquire(blocking=False)):
             helpers = None
@@ -68,13 +74,11 @@ class Program:
             if helpers is not None:
                 slots[protocol.TEAM], helpers.shared[protocol.ACTIVE] = helpers.address, 1
                 helpers.wake()
-            while True:
-                self._execute(base + 8 * protocol.SLOTS, 0, 0)
-                step = self.host_steps.get(slots[protocol.POSITION])
-                if step is None:
-                    break
-                step(slots)
-                slots[protocol.POSITION] += 1
+            self._execute(base + 8 * SLOTS, 0, 0)
+            while slots[POSITION] in self.host_steps:
+                self.host_steps[slots[POSITION]](slots)
+                slots[POSITION] += 1
+                self._execute(base + 8 * SLOTS, 0, 0)
         finally:
             if helpers is not None:
                 helpers.shared[protocol.ACTIVE] = 0

@@ -166,4 +166,4 @@ def _last_reads(graph: Graph) -> dict[Tensor, int]:
 
 
 def _has_check(node: Node) -> bool:
-    return any(inner.primitive is check_ids for inner in Graph([], [node], []).all_nodes())
+    return any(inner.primitive is check_ids for inner in node.with_inner())

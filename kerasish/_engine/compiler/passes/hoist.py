@@ -25,11 +25,9 @@ _LINEAR = (add, shape.reshape, shape.transpose, shape.slice_, shape.concatenate)
 
 def hoist(graph: Graph) -> Graph:
     def visit(node: Node, nodes: list[Node]) -> Sequence[Tensor] | None:
-        if node.primitive is not scan:
-            return None
         return _After(_before(Loop.of(node).without_invariants())).emit(nodes)
 
-    return rewrite(Graph(graph.inputs, [inside(node, hoist) for node in graph.nodes], graph.outputs), visit)
+    return rewrite(Graph(graph.inputs, [inside(node, hoist) for node in graph.nodes], graph.outputs), visit, [scan])
 
 
 def _varies(loop: Loop, node: Node) -> list[bool]:

@@ -28,6 +28,8 @@ def _padded(x: Tensor, sizes: Ints) -> Tensor:
 
 
 def trim_for_pooling(graph: Graph) -> Graph:
+    if not any(node.primitive is conv.max_pool for node in graph.nodes):
+        return graph
     uses = graph.use_counts()
     convolutions: dict[Tensor, Node] = {}
     cores: dict[Tensor, Tensor] = {}  # For a cotangent with a border of zeros, the rest.

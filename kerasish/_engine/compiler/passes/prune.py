@@ -2,20 +2,21 @@
 
 from kerasish._engine.compiler.passes.rewrite import ancestors, inside, rewrite
 from kerasish._engine.core.graph import Graph, Node
+from kerasish._engine.core.primitive import PRIMITIVES
 from kerasish._engine.core.tensor import Tensor
 from kerasish._engine.primitives.control import Loop, scan
 
 
 def strip(graph: Graph) -> Graph:
     """Drop the primitives that exist only for their gradients. Nothing is differentiated after this."""
-    opened = Graph(graph.inputs, [inside(node, strip) for node in graph.nodes], graph.outputs)
-    return rewrite(opened, lambda node, _: node.inputs[: len(node.outputs)] if node.primitive.transparent else None)
+    transparent = {primitive for primitive in PRIMITIVES.values() if primitive.transparent}
+    return rewrite(graph, lambda node, _: node.inputs[: len(node.outputs)], transparent, deep=True)
 
 
 def prune(graph: Graph) -> Graph:
     needed, kept = set(graph.outputs), []
     for node in reversed(graph.nodes):
-        if any(tensor in needed for tensor in node.outputs):
+        if not needed.isdisjoint(node.outputs):
             kept.append(_prune_scan(node, needed) if node.primitive is scan else inside(node, prune))
             needed.update(kept[-1].inputs)
     return Graph(graph.inputs, kept[::-1], graph.outputs)

@@ -1,13 +1,16 @@
 """What passes share: building new nodes beside old ones, and reaching into bodies."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
 
 from kerasish._engine.core import context
 from kerasish._engine.core.graph import Graph, Node
-from kerasish._engine.core.naming import in_scope
+from kerasish._engine.core.naming import in_scope, set_scope
+from kerasish._engine.core.primitive import Primitive
 from kerasish._engine.core.tensor import Tensor
 from kerasish._engine.core.tracing import Trace
+
+Rule = Callable[[Node, list[Node]], Sequence[Tensor] | None]
 
 
 class _Rewriter(Trace):
@@ -32,17 +35,23 @@ def inside(node: Node, change: Callable[[Graph], Graph]) -> Node:
     return Node(node.primitive, node.inputs, node.outputs, params)
 
 
-def rewrite(graph: Graph, rule: Callable[[Node, list[Node]], Sequence[Tensor] | None]) -> Graph:
-    """Visit the nodes in order. `rule(node, nodes)` emits a replacement and gives its outputs, or `None` for none."""
+def rewrite(graph: Graph, rule: Rule, only: Container[Primitive] | None = None, deep: bool = False) -> Graph:
+    """Visit the nodes in order. `rule(node, nodes)` emits a replacement and gives its outputs, or `None` for none.
+
+    It may be shown `only` some primitives. With `deep`, bodies and branches are rewritten first.
+    """
     replaced: dict[Tensor, Tensor] = {}
-    with rewriting() as nodes:
-        for old in graph.nodes:
-            node = old.substituted(replaced)
-            with in_scope(node.outputs[0].scope if node.outputs else ()):
+    with rewriting() as nodes, in_scope(()):
+        for node in graph.nodes:
+            if deep and "graphs" in node.params:
+                node = inside(node, lambda body: rewrite(body, rule, only, deep))
+            node, outputs = node.substituted(replaced), None
+            if only is None or node.primitive in only:
+                set_scope(node.outputs[0].scope if node.outputs else ())
                 outputs = rule(node, nodes)
             if outputs is None:
                 nodes.append(node)
-            else:
+            elif outputs is not node.outputs:
                 replaced.update(zip(node.outputs, outputs, strict=True))
     return Graph(graph.inputs, nodes, [replaced.get(tensor, tensor) for tensor in graph.outputs])
 
@@ -51,6 +60,6 @@ def ancestors(nodes: Sequence[Node], targets: Sequence[Tensor]) -> set[Tensor]:
     """The targets, and every tensor that goes into one."""
     needed = set(targets)
     for node in reversed(nodes):
-        if any(tensor in needed for tensor in node.outputs):
+        if not needed.isdisjoint(node.outputs):
             needed.update(node.inputs)
     return needed

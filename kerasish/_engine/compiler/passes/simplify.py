@@ -50,13 +50,14 @@ class _Simplifier:
         if key in self.seen:
             return self.seen[key].outputs
         start = len(nodes)
-        if is_foldable(node.inputs, [tensor.spec for tensor in node.outputs], node.params):
+        if is_foldable(node.inputs, node.outputs, node.params):
             return apply(node.primitive, node.inputs, node.params)
         simpler = self._algebra(node) if len(node.outputs) == 1 else None
         if simpler is None:
             nodes.append(node)
         for new in nodes[start:]:
-            self.producers.update(dict.fromkeys(new.outputs, new))
+            for y in new.outputs:
+                self.producers[y] = new
         self.seen[key] = node if simpler is None else Node(node.primitive, node.inputs, [simpler], node.params)
         return self.seen[key].outputs
 
@@ -75,7 +76,7 @@ class _Simplifier:
         if not inputs:
             return None
         x = inputs[0]
-        if x.spec == out.spec and _does_nothing(node):
+        if x.shape == out.shape and x.dtype == out.dtype and _does_nothing(node):
             return x
         if primitive in _NEUTRAL:
             neutral, places = _NEUTRAL[primitive]

@@ -49,4 +49,8 @@ def join_sums(graph: Graph) -> Graph:
                 return [transpose(matmul(*map(turned, reversed(product.inputs))), axes=axes)]
         return None
 
-    return rewrite(Graph(graph.inputs, [inside(node, join_sums) for node in graph.nodes], graph.outputs), visit)
+    return rewrite(
+        Graph(graph.inputs, [inside(node, join_sums) for node in graph.nodes], graph.outputs),
+        visit,
+        (multiply, sum_, matmul, transpose),
+    )

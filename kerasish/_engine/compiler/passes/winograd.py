@@ -24,6 +24,7 @@ B = np.array([[1, 0, 0, 0], [0, 1, -1, 1], [-1, 1, 1, 0], [0, 0, 0, -1]])
 A = np.array([[1, 0], [1, 1], [1, -1], [0, -1]])
 G = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)
 
+_CONVOLUTIONS = conv.conv, conv.conv_input_gradient, conv.conv_filter_gradient
 _FEWEST_CHANNELS = 16  # With fewer, the transforms cost what the products save.
 _FEWEST_TILES = 12  # A transformed filter is larger, and worth reading only for enough tiles.
 
@@ -94,7 +95,7 @@ def tile_convolutions(graph: Graph) -> Graph:
 
     def visit(node: Node, _: list[Node]) -> Sequence[Tensor] | None:
         primitive, params = node.params.get("product", node.primitive), node.params
-        if primitive not in (conv.conv, conv.conv_input_gradient, conv.conv_filter_gradient):
+        if primitive not in _CONVOLUTIONS:
             return None
         (a, b, *bias), (y,) = node.inputs, node.outputs
         if y.dtype != "float32":
@@ -111,4 +112,8 @@ def tile_convolutions(graph: Graph) -> Graph:
             whole if whole.shape == y.shape else shape.slice_(whole, starts=(0,) * 4, sizes=y.shape, steps=(1,) * 4)
         ]
 
-    return rewrite(Graph(graph.inputs, [inside(node, tile_convolutions) for node in graph.nodes], graph.outputs), visit)
+    return rewrite(
+        Graph(graph.inputs, [inside(node, tile_convolutions) for node in graph.nodes], graph.outputs),
+        visit,
+        (with_epilogue, *_CONVOLUTIONS),
+    )

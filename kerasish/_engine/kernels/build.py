@@ -2,13 +2,26 @@
 
 import importlib
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from llvmlite import ir
-from numba import njit, types
+from numba import config, njit, types
+from numba.core.compiler_lock import global_compiler_lock
 
 from kerasish._engine.kernels.lanes import I8, I32, I64, call, element_type
 from kerasish._engine.kernels.simd import POINTERS
+
+
+@contextmanager
+def _lightly_optimised() -> Iterator[None]:
+    """We optimise the linked kernel. For Numba to do so too, for each helper, is a quarter of a cold start."""
+    with global_compiler_lock:  # So that nobody else's function is compiled meanwhile.
+        chosen, config.OPT = config.OPT, type(config.OPT)(1)
+        try:
+            yield
+        finally:
+            config.OPT = chosen
 
 
 def write_kernel(name: str, argument_names: Sequence[str], symbol: str) -> list[str]:
@@ -22,7 +35,8 @@ def write_kernel(name: str, argument_names: Sequence[str], symbol: str) -> list[
     signature = (types.int64, *[types.int64 if kind is None else types.CPointer(kind) for kind in pointees])
     options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
     dispatcher = njit(**options)(function)
-    dispatcher.compile(signature)
+    with _lightly_optimised():
+        dispatcher.compile(signature)
 
     module = ir.Module()
     entry = ir.Function(module, ir.FunctionType(ir.VoidType(), [I64.as_pointer(), I64, I64]), symbol)

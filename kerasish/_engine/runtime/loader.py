@@ -71,7 +71,7 @@ def _object_code(sources: list[str], symbol: str) -> bytes:
         if not value.is_declaration and value.name != symbol:
             value.linkage = "internal"  # So that no two kernels can ever share a symbol.
     module.verify()
-    tuning = binding.create_pipeline_tuning_options(speed_level=2)
+    tuning = binding.create_pipeline_tuning_options(speed_level=3)
     tuning.loop_vectorization = tuning.slp_vectorization = tuning.loop_unrolling = False  # Kernels do their own.
     passes = binding.create_pass_builder(_machine(), tuning)
     passes.getModulePassManager().run(module, passes)

@@ -11,11 +11,13 @@ import sys
 import tempfile
 import time
 
+from benchmarks import chart
 from benchmarks.awkward import AWKWARD
 from benchmarks.contenders import CONTENDERS
 from benchmarks.workloads import WORKLOADS
 
 COLUMNS = {"train": "ms a step", "row": "ms, one row", "batch": "ms, one batch"}
+# The machine's limit is a large product in NumPy's BLAS. It moves, and so is measured after each workload.
 LIMIT = """
 import time, numpy as np
 a, times = np.ones((2048, 2048), "float32"), []
@@ -68,7 +70,8 @@ def report(workload, found, limit):
     best = [min((peer[key] for peer in medians.values() if key in peer), default=None) for key in COLUMNS]
     cells = [f"{seconds / ours[key]:.2f}x" if seconds else "" for key, seconds in zip(COLUMNS, best)]
     print(f"{'speed-up':<14}" + "".join(f"{cell:>15}" for cell in cells), end="")
-    print(f"   at {ours['flops'] / ours['train'] / 1e9 / limit:.0%} of the limit", flush=True)
+    print(f"   at {ours['flops'] / ours['train'] / 1e9 / limit:.0%} of the limit, {limit:.0f} GFLOP/s", flush=True)
+    return {key: seconds / ours[key] for key, seconds in zip(COLUMNS, best) if seconds}
 
 
 def main():
@@ -77,12 +80,18 @@ def main():
     parser.add_argument("--peers", nargs="*", choices=list(CONTENDERS)[1:], default=["torch"])
     parser.add_argument("--peers-python", default=sys.executable, help="the Python in which the peers are installed")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--chart", help="an SVG file to draw the speed-ups in")
     options = parser.parse_args()
-    limit = float(subprocess.check_output([sys.executable, "-c", LIMIT]))
-    print(f"The machine's limit, a 2048^3 product in NumPy's BLAS: {limit:.0f} GFLOP/s")
     pythons = {"kerasish": sys.executable, **dict.fromkeys(options.peers, options.peers_python)}
+    speed_ups = {}
     for workload in options.workloads:
-        report(workload, compare(workload, pythons, options.rounds), limit)
+        found = compare(workload, pythons, options.rounds)
+        limit = float(subprocess.check_output([sys.executable, "-c", LIMIT]))
+        speed_ups[workload] = report(workload, found, limit)
+    if training := [found["train"] for found in speed_ups.values() if "train" in found]:
+        print(f"\nTraining's speed-up as a geometric mean: {statistics.geometric_mean(training):.2f}x")
+    if options.chart:
+        chart.draw(speed_ups, options.chart)
 
 
 if __name__ == "__main__":

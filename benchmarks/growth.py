@@ -1,8 +1,5 @@
-"""How a step's time grows with the work and shrinks with threads, and what `predict` adds to `predict_on_batch`."""
+"""How a step's time grows with the work, and what `predict` adds to `predict_on_batch`."""
 
-import os
-import subprocess
-import sys
 import tracemalloc
 
 import numpy as np
@@ -11,15 +8,6 @@ import kerasish as keras
 from benchmarks.contenders import median_seconds
 from benchmarks.workloads import WORKLOADS
 from kerasish._engine.runtime import program
-
-STEP = """
-import sys, kerasish
-from benchmarks.contenders import median_seconds
-from benchmarks.workloads import WORKLOADS
-for workload in map(WORKLOADS.get, sys.argv[1:]):
-    model, data = workload.compiled(kerasish), workload.data(workload.batch)
-    print(median_seconds(lambda: model.train_on_batch(*data), 0.4))
-"""
 
 
 def cost(model, x, y, batch):
@@ -54,16 +42,6 @@ def main():
     }.items():
         time, memory = measure(10) / measure(1)
         print(f"{title:<30} {time:5.2f}x the time, {memory:5.2f}x the memory", flush=True)
-
-    names = list(WORKLOADS)[1:]
-    one, two = (
-        subprocess.check_output([sys.executable, "-c", STEP, *names], env={**os.environ, "KERASISH_NUM_THREADS": count})
-        for count in "12"
-    )
-    print(
-        "two threads over one:",
-        *[f"{n} {float(a) / float(b):.2f}x" for n, a, b in zip(names, one.split(), two.split())],
-    )
 
     model, row = WORKLOADS["tabular"].build(keras), WORKLOADS["tabular"].data(1)[0]
     extra = median_seconds(lambda: model.predict(row, verbose=0)) - median_seconds(lambda: model.predict_on_batch(row))

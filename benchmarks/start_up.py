@@ -10,6 +10,11 @@ import time
 
 from benchmarks.workloads import WORKLOADS
 
+# An installed package has its bytecode, even where the environment forbids writing any.
+BYTECODE = {
+    "PYTHONDONTWRITEBYTECODE": "",
+    "PYTHONPYCACHEPREFIX": os.path.join(tempfile.gettempdir(), "kerasish-bytecode"),
+}
 TRAIN = """
 import sys, kerasish
 from benchmarks.workloads import WORKLOADS
@@ -26,12 +31,13 @@ print(next(line.split()[1] for line in open("/proc/self/status") if line.startsw
 
 def run(python, script, *arguments, **variables):
     """The seconds that a fresh process takes, and what it prints."""
-    started, environment = time.perf_counter(), {**os.environ, **variables}
+    started, environment = time.perf_counter(), {**os.environ, **BYTECODE, **variables}
     done = subprocess.run([python, "-c", script, *arguments], env=environment, check=True, capture_output=True)
     return time.perf_counter() - started, done.stdout
 
 
 def first_steps(names):
+    run(sys.executable, "import numba, kerasish._engine.kernels.build\n" + TRAIN, "tabular")
     for name in names:
         with tempfile.TemporaryDirectory() as cache:
             cold, warm = (run(sys.executable, TRAIN, name, KERASISH_CACHE_DIR=cache)[0] for _ in range(2))

@@ -74,7 +74,7 @@ def profile(model: Any, x: Any, y: Any = None, sample_weight: Any = None, repeat
             variable.assign(value)
     medians = np.median([[timed.seconds for timed in timings] for timings in rounds[1:]], axis=0)
     steps = []
-    for (step, _, flops), seconds in zip(rounds[0], medians.tolist(), strict=True):
+    for (step, _, flops, _), seconds in zip(rounds[0], medians.tolist(), strict=True):
         kernel, _, details = step.title.partition("  ")
         steps.append(Timing(_owner(step.scopes), kernel, details.strip() or kernel, max(seconds, 1e-9), flops))
     return Profile(steps)

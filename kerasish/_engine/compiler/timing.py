@@ -16,6 +16,11 @@ class Timed(NamedTuple):
     step: Step
     seconds: float
     flops: int
+    chunks: int  # How many threads could share it.
+
+
+def _chunks(step: Step | Label) -> int:
+    return step.words[1] if isinstance(step, Step) and step.kind == protocol.CALL else 1
 
 
 def with_clocks(assembler: Assembler) -> tuple[Program, Callable[[int], list[Timed]]]:
@@ -23,6 +28,7 @@ def with_clocks(assembler: Assembler) -> tuple[Program, Callable[[int], list[Tim
     room = 2 * sum(1 for _ in flatten(assembler.main)) + 2
     totals = np.zeros((room, protocol.LINE), np.int64)
     clocks, spare = assembler.constant(totals), iter(range(1, room))
+    widths: dict[int, int] = {}
     leaves: list[tuple[Step, int, int, float]] = []  # With its clock, its fork's clock, and how often it runs.
 
     def lap(clock: int) -> Step:
@@ -35,6 +41,7 @@ def with_clocks(assembler: Assembler) -> tuple[Program, Callable[[int], list[Tim
                 timed += [step, lap(0)] if fork and not timed else [step]
             elif step.forks:
                 clock = next(spare)
+                widths[clock] = _chunks(step.steps[0])
                 timed += [replace(step, steps=visit(step.steps, clock, repeats)), lap(clock)]
             elif step.steps:
                 timed.append(replace(step, steps=visit(step.steps, fork, repeats * step.repeats)))
@@ -51,11 +58,10 @@ def with_clocks(assembler: Assembler) -> tuple[Program, Callable[[int], list[Tim
         for _, clock, fork, _ in leaves:
             busy[fork] += seconds[clock]
         totals[:] = 0
-        return [
-            Timed(
-                step, seconds[clock] * (seconds[fork] / busy[fork] if fork else 1), round(step.flops * repeats * runs)
-            )
-            for step, clock, fork, repeats in leaves
-        ]
+        timed = []
+        for step, clock, fork, repeats in leaves:
+            own = seconds[clock] * (seconds[fork] / busy[fork] if fork else 1)
+            timed.append(Timed(step, own, round(step.flops * repeats * runs), widths.get(fork) or _chunks(step)))
+        return timed
 
     return assembler.assemble([lap(0), *visit(assembler.main, 0, 1)]), read

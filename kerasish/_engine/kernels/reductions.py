@@ -13,7 +13,19 @@ import numpy as np
 
 from kerasish._engine.kernels import simd
 from kerasish._engine.kernels.protocol import CROSS_ENTROPY, LOG_SOFTMAX, MAX, MIN, SOFTMAX, SUM
-from kerasish._engine.kernels.simd import Floats, Int32s, at, first_lane, first_lanes, helper, load, splat, store, where
+from kerasish._engine.kernels.simd import (
+    Floats,
+    Int32s,
+    Table,
+    at,
+    first_lane,
+    first_lanes,
+    helper,
+    load,
+    splat,
+    store,
+    where,
+)
 from kerasish._engine.kernels.target import LANES
 
 _TOGETHER = 8
@@ -52,50 +64,46 @@ def _down_columns(operation: int, times: bool, x: Floats, other: Floats, rows: i
 
 
 @helper
-def _reduce(
-    operation: int, times: bool, first: int, end: int, x: Floats, other: Floats, y: Floats,
-    length: int, inner: int, span: int,
-) -> None:  # fmt: skip
-    """With `times`, of the products with `other`."""
-    parts = (length + span - 1) // span
-    for number in range(first, end):
+def _along_rows(operation: int, times: bool, x: Floats, other: Floats, length: int) -> float:
+    total, rest = _down_columns(operation, times, x, other, length // LANES, LANES, LANES), length % LANES
+    if rest:
+        total = where(first_lanes(rest), _take_in(operation, times, total, x, other, length - rest, rest), total)
+    if operation == SUM:
+        return first_lane(simd.sum_across(total))
+    return first_lane(simd.max_across(total) if operation == MAX else simd.min_across(total))
+
+
+@helper
+def _reduce(operation: int, times: bool, chunk: int, sizes: Table, x: Floats, other: Floats, y: Floats) -> None:
+    """With `times`, of the products with `other`. A chunk has `per_chunk` spans, or `width` columns of them."""
+    count, length, inner, span, per_chunk, width = sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5]
+    parts, strips = (length + span - 1) // span, (inner + width - 1) // width
+    first, left = chunk // strips * per_chunk, chunk % strips * width
+    for number in range(first, min(count, first + per_chunk)):
         outer = number if parts == 1 else number // parts
         start = (number - outer * parts) * span
         corner, rows = (outer * length + start) * inner, min(span, length - start)
         if inner == 1:
-            total = _down_columns(operation, times, at(x, corner), at(other, corner), rows // LANES, LANES, LANES)
-            rest = rows % LANES
-            if rest:
-                more = _take_in(operation, times, total, x, other, corner + rows - rest, rest)
-                total = where(first_lanes(rest), more, total)
-            if operation == SUM:
-                y[number] = first_lane(simd.sum_across(total))
-            else:
-                y[number] = first_lane(simd.max_across(total) if operation == MAX else simd.min_across(total))
+            y[number] = _along_rows(operation, times, at(x, corner), at(other, corner), rows)
             continue
         band = rows if inner <= 8 * LANES else 8  # Wide rows are read a few at a time, in the order of memory.
         for row in range(0, rows, band):
-            for column in range(0, inner, LANES):
-                count, place, top = inner - column, number * inner + column, corner + row * inner + column
-                total = _down_columns(operation, times, at(x, top), at(other, top), min(band, rows - row), inner, count)
-                store(y, place, count, _combine(operation, load(y, place, count), total) if row else total)
+            for column in range(left, min(inner, left + width), LANES):
+                lanes, place, top = inner - column, number * inner + column, corner + row * inner + column
+                total = _down_columns(operation, times, at(x, top), at(other, top), min(band, rows - row), inner, lanes)
+                store(y, place, lanes, _combine(operation, load(y, place, lanes), total) if row else total)
 
 
-def add_up(chunk: int, per_chunk: int, count: int, x: Floats, y: Floats, length: int, inner: int, span: int) -> None:
-    _reduce(SUM, False, chunk * per_chunk, min(count, (chunk + 1) * per_chunk), x, x, y, length, inner, span)
+def add_up(chunk: int, sizes: Table, x: Floats, y: Floats) -> None:
+    _reduce(SUM, False, chunk, sizes, x, x, y)
 
 
-def dot(
-    chunk: int, per_chunk: int, count: int, x: Floats, other: Floats, y: Floats, length: int, inner: int, span: int
-) -> None:
-    _reduce(SUM, True, chunk * per_chunk, min(count, (chunk + 1) * per_chunk), x, other, y, length, inner, span)
+def dot(chunk: int, sizes: Table, x: Floats, other: Floats, y: Floats) -> None:
+    _reduce(SUM, True, chunk, sizes, x, other, y)
 
 
-def extreme(
-    chunk: int, per_chunk: int, count: int, is_max: int, x: Floats, y: Floats, length: int, inner: int, span: int
-) -> None:
-    end = min(count, (chunk + 1) * per_chunk)
-    _reduce(MAX if is_max else MIN, False, chunk * per_chunk, end, x, x, y, length, inner, span)
+def extreme(chunk: int, sizes: Table, is_max: int, x: Floats, y: Floats) -> None:
+    _reduce(MAX if is_max else MIN, False, chunk, sizes, x, x, y)
 
 
 def softmax(

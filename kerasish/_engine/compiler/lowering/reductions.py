@@ -13,6 +13,7 @@ from kerasish._engine.core.graph import Node
 from kerasish._engine.kernels import protocol
 from kerasish._engine.primitives import reduce
 
+_STRIP = 32  # Threads divide columns by whole cache lines.
 Kernel = tuple[str, dict[str, Any]]
 TOTAL: Kernel = "add_up", {}
 _KERNELS: dict[Any, Kernel] = {
@@ -45,12 +46,14 @@ def reduce_middle(
     while True:
         parts = -(-length // span)
         target = y if parts == 1 else assembler.allocate((outer, parts, inner), "float32")
-        chunks, per_chunk = assembler.share(outer * parts, outer * (length * inner * 0.1 + parts * 5))
+        work = outer * (length * inner * 0.1 + parts * 5)
+        chunks, per_chunk = assembler.share(outer * parts, work)
+        width = -(-inner // (max(1, assembler.chunks_for(work) // chunks) * _STRIP)) * _STRIP
         name, options = kernel if len(operands) == 1 else ("dot", {"other": operands[1]})
+        layout = assembler.table([outer * parts, length, inner, span, per_chunk, width])
         assembler.kernel(
-            f"reductions.{name}", chunks, per_chunk=per_chunk, count=outer * parts,
-            x=operands[0], y=target, length=length, inner=inner, span=span, **options,
-        )  # fmt: skip
+            f"reductions.{name}", chunks * -(-inner // width), sizes=layout, x=operands[0], y=target, **options
+        )
         if parts == 1:
             return
         operands, length = [target], parts

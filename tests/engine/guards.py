@@ -36,22 +36,24 @@ def before_a_locked_page(array):
     return copy
 
 
+BIRTH, DEATH, END = range(3)
 _faults = []
 
 
 @team.KERNEL
 def _poison(arguments, chunk, thread):
-    """A kernel that poisons a buffer and the zones beside it. At the buffer's death, it first checks those."""
-    address, size, is_dying = (ctypes.c_int64 * 3).from_address(arguments)
-    zones = ctypes.string_at(address - GAP, GAP) + ctypes.string_at(address + size, GAP)
-    if is_dying and set(zones) != {POISON}:
+    """A kernel that poisons a buffer and the zones beside it, once it has checked what must be poison already."""
+    address, size, moment = (ctypes.c_int64 * 3).from_address(arguments)
+    memory = np.frombuffer((ctypes.c_uint8 * (size + 2 * GAP)).from_address(address - GAP), np.uint8)
+    untouched = {BIRTH: [], DEATH: [memory[:GAP], memory[-GAP:]], END: [memory]}[moment]
+    if any(part.min() != POISON for part in untouched):
         _faults.append(size)
-    ctypes.memset(address - GAP, POISON, size + 2 * GAP)
+    memory[:] = POISON
 
 
-def _poisoning(buffers, is_dying):
+def _poisoning(buffers, moment):
     words = ctypes.cast(_poison, ctypes.c_void_p).value, 1, 3
-    return [Step(protocol.CALL, words, [View.whole(each, (), "uint8"), each.size, is_dying]) for each in buffers]
+    return [Step(protocol.CALL, words, [View.whole(each, (), "uint8"), each.size, moment]) for each in buffers]
 
 
 def _lifetimes_checked(steps, slot, depth):
@@ -67,14 +69,16 @@ def _lifetimes_checked(steps, slot, depth):
         for step in block:
             if isinstance(step, Step):
                 count += 1
-                checked += _poisoning(births.pop((count, level), ()), 0)
+                checked += _poisoning(births.pop((count, level), ()), BIRTH)
                 visit(step.steps, level + 1)
-                checked += [step, *_poisoning(deaths.pop((count, level), ()), 1)]
+                checked += [step, *_poisoning(deaths.pop((count, level), ()), DEATH)]
             else:
                 checked.append(step)
         block[:] = checked
 
     visit(steps, depth)
+    if slot == protocol.ARENA:
+        steps[:] = [*_poisoning(found, BIRTH), *steps, *_poisoning(found, END)]
     assert not births and not deaths, "A buffer is used outside the block that made it."
     return found
 

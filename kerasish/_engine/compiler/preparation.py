@@ -11,6 +11,7 @@ from kerasish._engine.compiler.steps import Step, flatten, views_in
 from kerasish._engine.core.recent import Recent
 from kerasish._engine.core.variable import Variable, version_of
 from kerasish._engine.kernels import protocol
+from kerasish._engine.runtime import room
 
 
 class Prepared(NamedTuple):
@@ -34,7 +35,7 @@ class Preparation:
         self._variables = list(self._sources.values())
         # Plans for other shapes mostly prepare the same, and find it on the same variable.
         self._key = hashlib.sha256(repr([self._size, *map(_signature, flatten(steps))]).encode()).digest()
-        self._shelf: Recent[list[Any]] = self._variables[0].derived if self._variables else Recent(1)
+        self._shelf: Recent[list[Any]] = self._variables[0]._derived if self._variables else Recent(1)
 
     def get(self) -> Prepared:
         version, place = sum(map(version_of, self._variables)), self._shelf.get(self._key, _empty)
@@ -47,7 +48,8 @@ class Preparation:
     def _run(self, version: int) -> Prepared:
         held = {slot: variable.storage(writing=False) for slot, variable in self._sources.items()}
         slots = range(protocol.FIRST_FREE_SLOT, max(held, default=0) + 1)
-        memory = np.empty(self._size + 64, np.uint8)
+        with room.claimed(self._size, "The packed copy of the weights", "Use a smaller model."):
+            memory = np.empty(self._size + 64, np.uint8)
         address = memory.ctypes.data + -memory.ctypes.data % 64
         self._program.run([held[slot][1] if slot in held else 0 for slot in slots], kept=address)
         return Prepared(memory, address, version)
@@ -60,7 +62,7 @@ def _empty() -> list[Any]:
 def _signature(step: Step | Any) -> Any:
     def identity(buffer: Buffer) -> Any:
         if isinstance(buffer.content, Variable):
-            return buffer.content.serial
+            return buffer.content._serial
         return (buffer.slot, buffer.start) if buffer.content is None else buffer.content.tobytes()
 
     return step.words, [(identity(v.buffer), *v[1:]) if isinstance(v, View) else v for v in step.values]

@@ -79,8 +79,8 @@ class Variable(Concrete):
         self.regularizer: Any = None
         self.constraint: Any = None
         self._trainable = bool(trainable)
-        self.version, self.serial = 0, next(_serials)
-        self.derived: Recent[Any] = Recent(4)  # What plans have made of this and other weights.
+        self.version, self._serial = 0, next(_serials)
+        self._derived: Recent[Any] = Recent(4)  # What plans have made of this and other weights.
         with context.eagerly():
             value = self._first_value(initializer, shape, dtype)
         self.shape, self.dtype = value.shape, value.dtype
@@ -187,11 +187,11 @@ class Variable(Concrete):
 
     def __getstate__(self) -> dict[str, Any]:
         self._shared = True  # A shallow copy shares the array.
-        state = {name: value for name, value in self.__dict__.items() if name not in ("serial", "derived")}
+        state = {name: value for name, value in self.__dict__.items() if name not in ("_serial", "_derived")}
         return {**state, "_storage": self._storage[0]}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        self.__dict__.update(state, serial=next(_serials), derived=Recent(4))
+        self.__dict__.update(state, _serial=next(_serials), _derived=Recent(4))
         self._adopt(Tensor.holding(state["_storage"]))
 
     def __repr__(self) -> str:

@@ -1,0 +1,82 @@
+"""Work on weights alone is kept between calls, and is never stale."""
+
+import copy
+import pickle
+import threading
+from unittest import mock
+
+import numpy as np
+import pytest
+
+import kerasish as keras
+from kerasish import layers, ops
+from kerasish._engine.compiler.preparation import Preparation
+
+X = np.random.default_rng(0).standard_normal((6, 8, 8, 16)).astype("float32")
+
+
+@pytest.fixture
+def model():
+    features = [layers.Conv2D(16, 3), layers.BatchNormalization(momentum=0.5), layers.Flatten()]
+    model = keras.Sequential([keras.Input(X.shape[1:]), *features, layers.Dense(5)])
+    model.compile(keras.optimizers.SGD(1e-3), "mse")
+    return model
+
+
+@pytest.fixture
+def runs():
+    with mock.patch.object(Preparation, "_run", autospec=True, side_effect=Preparation._run) as spy:
+        yield spy
+
+
+def agrees(model, x=X):
+    np.testing.assert_allclose(model.predict_on_batch(x), model(x).numpy(), rtol=1e-4, atol=1e-4)
+
+
+def test_weights_are_prepared_once_for_all_batch_sizes(model, runs):
+    for rows in (6, 5, 6, 4):
+        agrees(model, X[:rows])
+    assert runs.call_count == 1
+
+
+CHANGES = {
+    "a step": lambda model: model.train_on_batch(X, np.ones((6, 5))),
+    "set_weights": lambda model: model.set_weights([w * 0.75 for w in model.get_weights()]),
+    "one assignment": lambda model: model.layers[1].moving_variance.assign_add(np.ones(16)),
+    "a compiled assignment": lambda model: keras.function(lambda: model.layers[-1].kernel.assign_add(0.1))(),
+    "an eager call": lambda model: model(X * 3, training=True),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_every_change_of_a_weight_is_seen(model, change):
+    for _ in range(3):
+        before = model.predict_on_batch(X)
+        CHANGES[change](model)
+        assert not np.array_equal(model.predict_on_batch(X), before)
+        agrees(model)
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))], ids=["copy", "pickle"]
+)
+def test_a_copy_prepares_its_own(model, clone):
+    agrees(model)
+    twin = clone(model)
+    CHANGES["set_weights"](twin)
+    agrees(twin), agrees(model)
+
+
+def test_functions_that_differ_only_in_a_constant_or_a_variable_share_nothing():
+    w, *others = [keras.Variable(X[n, 0].T) for n in range(3)]
+    for factor, other in [(2, others[0]), (3, others[0]), (3, others[1])]:
+        product = keras.function(lambda x, factor=factor, other=other: ops.matmul(x, w * factor + other))
+        np.testing.assert_allclose(product(X), X @ (w.numpy() * factor + other.numpy()), atol=1e-4)
+
+
+def test_predictions_catch_up_once_another_thread_has_stopped_training(model):
+    trainer = threading.Thread(target=lambda: model.fit(X, np.ones((6, 5)), 2, epochs=30, verbose=0))
+    trainer.start()
+    while trainer.is_alive():
+        model.predict_on_batch(X)
+    agrees(model)

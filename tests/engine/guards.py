@@ -9,8 +9,8 @@ from unittest import mock
 
 import numpy as np
 
-from kerasish._engine.compiler import assembly, plan
-from kerasish._engine.compiler.memory import View
+from kerasish._engine.compiler import assembly, plan, preparation
+from kerasish._engine.compiler.memory import ONCE, View
 from kerasish._engine.compiler.steps import Step, lifetimes
 from kerasish._engine.kernels import protocol
 from kerasish._engine.runtime import program, team
@@ -36,24 +36,25 @@ def before_a_locked_page(array):
     return copy
 
 
-BIRTH, DEATH, END = range(3)
 _faults = []
+CHECK_ZONES, CHECK_INSIDE, FILL = 1, 2, 4
 
 
 @team.KERNEL
-def _poison(arguments, chunk, thread):
-    """A kernel that poisons a buffer and the zones beside it, once it has checked what must be poison already."""
-    address, size, moment = (ctypes.c_int64 * 3).from_address(arguments)
-    memory = np.frombuffer((ctypes.c_uint8 * (size + 2 * GAP)).from_address(address - GAP), np.uint8)
-    untouched = {BIRTH: [], DEATH: [memory[:GAP], memory[-GAP:]], END: [memory]}[moment]
-    if any(part.min() != POISON for part in untouched):
+def _guard(arguments, chunk, thread):
+    """A kernel that looks for poison in a buffer or in the zones beside it, and then fills all three with it."""
+    address, size, jobs = (ctypes.c_int64 * 3).from_address(arguments)
+    memory = np.frombuffer((ctypes.c_char * (size + 2 * GAP)).from_address(address - GAP), np.uint8)
+    parts = [memory] if jobs & CHECK_INSIDE else [memory[:GAP], memory[-GAP:]] if jobs & CHECK_ZONES else []
+    if any(part.min() != POISON for part in parts):
         _faults.append(size)
-    memory[:] = POISON
+    if jobs & FILL:
+        memory.fill(POISON)
 
 
-def _poisoning(buffers, moment):
-    words = ctypes.cast(_poison, ctypes.c_void_p).value, 1, 3
-    return [Step(protocol.CALL, words, [View.whole(each, (), "uint8"), each.size, moment]) for each in buffers]
+def _guarding(buffers, jobs):
+    words = ctypes.cast(_guard, ctypes.c_void_p).value, 1, 3
+    return [Step(protocol.CALL, words, [View.whole(each, (), "uint8"), each.size, jobs]) for each in buffers]
 
 
 def _lifetimes_checked(steps, slot, depth):
@@ -69,17 +70,19 @@ def _lifetimes_checked(steps, slot, depth):
         for step in block:
             if isinstance(step, Step):
                 count += 1
-                checked += _poisoning(births.pop((count, level), ()), BIRTH)
+                checked += _guarding(births.pop((count, level), ()), FILL)
                 visit(step.steps, level + 1)
-                checked += [step, *_poisoning(deaths.pop((count, level), ()), DEATH)]
+                checked += [step, *_guarding(deaths.pop((count, level), ()), CHECK_ZONES | FILL)]
             else:
                 checked.append(step)
         block[:] = checked
 
     visit(steps, depth)
-    if slot == protocol.ARENA:
-        steps[:] = [*_poisoning(found, BIRTH), *steps, *_poisoning(found, END)]
     assert not births and not deaths, "A buffer is used outside the block that made it."
+    if slot == protocol.ARENA:  # At the end, all is dead but what a preparation keeps.
+        kept = lifetimes(steps, protocol.KEPT, depth) if depth == ONCE else {}
+        steps[:0] = _guarding([*found, *kept], FILL)
+        steps += _guarding(found, CHECK_INSIDE) + _guarding(kept, CHECK_ZONES)
     return found
 
 
@@ -102,9 +105,13 @@ def guard_zones():
 
     _faults.clear()
     with mock.patch.multiple(assembly, lifetimes=_lifetimes_checked, place_in_arena=_place_apart):
-        with mock.patch.object(plan, "new_result", result):
+        with (
+            mock.patch.object(plan, "new_result", result),
+            mock.patch.object(preparation, "place_in_arena", _place_apart),
+        ):
             yield
-    assert not _faults and all(zone.min() == POISON for zone in zones), "A kernel wrote outside its buffer."
+    is_whole = not _faults and all(zone.min() == POISON for zone in zones)
+    assert is_whole, "A kernel wrote outside its buffer, or to a dead one."
 
 
 @contextmanager

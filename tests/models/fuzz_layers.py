@@ -165,6 +165,13 @@ def nested(d, _, x):
     return d.keras.Model(inputs, d.layers.Dense(d.width(), "tanh")(inputs))(x)
 
 
+def wide_convolutions(d, _, x):
+    """With enough channels, a 3 by 3 convolution is computed in another way."""
+    for _ in range(2):
+        x = d.layers.Conv2D(d.pick(16, 17, 33), 3, padding="same", **d.weighted())(x)
+    return x
+
+
 def shaped(d, kind, x):
     return kind(d.pick((-1,), (-1, x.shape[-1]), (x.shape[1], 1, -1), x.shape[:0:-1]))(x)
 
@@ -271,6 +278,7 @@ RECIPES = {
     "RandomBrightness": (IMAGE, lambda d, kind, x: kind(d.factor(), (-3, 3))(x)),
     "RandomContrast": (IMAGE, lambda d, kind, x: kind(0.3, (-3, 3))(x)),
     "a shared layer": (ANY, shared),
+    "wide convolutions": (IMAGE, wide_convolutions),
     "a nested model": (ANY, nested),
     "ops between layers": (ANY, lambda d, _, x: d.keras.ops.sin(x[:, ::-1]) * 0.5 + d.twin(x)),
 }

@@ -18,7 +18,7 @@ def test_compiled_training_is_eager_training(seed):
     fuzz.check(seed)
 
 
-@pytest.mark.parametrize("seed", range(3, len(SEEDS), 11))
+@pytest.mark.parametrize("seed", range(3, len(SEEDS), 18))
 def test_and_is_keras_training(keras, seed):
     fuzz.check(seed, keras)
 

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 from kerasish import config, constraints, initializers, ops, regularizers
 from kerasish._engine.core import sharding
+from kerasish._engine.core.errors import warn
+from kerasish._engine.core.sizes import may_equal
 from kerasish._engine.parallel.state import equalized
 from kerasish._engine.parallel.sums import batch_mean
 from kerasish.layers.arguments import checked_axes, known_size
@@ -150,8 +152,7 @@ class BatchNormalization(_Standardizing):
             centered = inputs - ops.reshape(self.moving_mean, shape)
             return self._standardize(centered, 0, self._inverse_stddev(ops.reshape(self.moving_variance, shape)), shape)
         if mask is not None:
-            if mask.ndim != len(others):
-                raise ValueError(f"{self._title}: the mask must have all of the input's axes but the channels.")
+            self._check_mask(inputs, mask, others)
             mask = ops.expand_dims(ops.cast(mask, inputs.dtype), self.axis)
         batch = _moments(inputs, others, mask, self.synchronized)
         _track(self.moving_mean, batch.mean, self.momentum)
@@ -159,6 +160,14 @@ class BatchNormalization(_Standardizing):
             return self._renormalize(batch, shape)
         _track(self.moving_variance, batch.variance, self.momentum)
         return self._standardize(batch.centered, batch.drift, self._inverse_stddev(batch.variance), shape)
+
+    def _check_mask(self, inputs: Any, mask: Any, others: list[int]) -> None:
+        advice = "A mask of time steps needs the channels last: use axis=-1, or no mask."
+        sizes = [inputs.shape[axis] for axis in others]
+        if mask.ndim != len(others) or not all(n == 1 or may_equal(n, size) for n, size in zip(mask.shape, sizes)):
+            raise ValueError(f"{self._title}: the mask must have all of the input's axes but the channels. {advice}")
+        if mask is inputs._keras_mask and others[-1] == inputs.ndim - 1:
+            warn(f"{self._title} lays the mask of its input's first axes over other axes of the same size. {advice}")
 
     def _renormalize(self, batch: _Moments, shape: Sequence[Any]) -> Any:
         """`r * (x - mean) / stddev + d`, where `r` and `d` are constants to the gradient."""

@@ -81,7 +81,7 @@ def build(keras, seed, portable):
     x = _data(kind, (rows, *row), rng)
     y = inputs = keras.Input(row, dtype="string" if x.dtype.kind == "U" else x.dtype.name)
     if first:
-        y = start(d, getattr(keras.layers, first), inputs)
+        y, d.may_have_masks = start(d, getattr(keras.layers, first), inputs), True
     for name in ["Dense"] * d.flag() + [featured] + [None] * d.randint(1, 5):
         fitting = [each for each in allowed if each in RECIPES and len(y.shape) - 1 in RECIPES[each][0]]
         special = [each for each in fitting if len(RECIPES[each][0]) < 3]

@@ -13,6 +13,7 @@ class Draw(random.Random):
 
     def start(self, keras, portable):
         self.keras, self.layers, self.portable, self.earlier = keras, keras.layers, portable, []
+        self.may_have_masks = False
         return self
 
     def pick(self, *options):
@@ -196,6 +197,11 @@ def _normalizing(d, x):
     return {"axis": _axis(d, x), "epsilon": 0.1, "center": d.flag(), "scale": d.flag()}
 
 
+def _over_the_batch(d, x):
+    """A mask of time steps leaves no choice of axis."""
+    return {**_normalizing(d, x), "momentum": 0.7} | ({"axis": -1} if d.may_have_masks else {})
+
+
 def _groups(d, x):
     return {"groups": d.choice([n for n in (1, 2, 3, x.shape[-1]) if x.shape[-1] % n == 0]), "epsilon": 0.1}
 
@@ -235,7 +241,7 @@ RECIPES = {
     **by_rank("AveragePooling{}", pooling),
     **by_rank("GlobalMaxPooling{}", _overall),
     **by_rank("GlobalAveragePooling{}", _overall),
-    "BatchNormalization": (ANY, with_arguments(lambda d, x: {**_normalizing(d, x), "momentum": 0.7})),
+    "BatchNormalization": (ANY, with_arguments(_over_the_batch)),
     "LayerNormalization": (ANY, with_arguments(_normalizing)),
     "GroupNormalization": (ANY, with_arguments(_groups)),
     "RMSNormalization": (ANY, with_arguments(lambda d, x: {"epsilon": 0.1})),

@@ -14,6 +14,17 @@ def test_padding_changes_nothing_through_an_activation():
     np.testing.assert_allclose(padded, short, atol=1e-7)
 
 
+def test_a_mask_of_steps_is_not_laid_over_the_features_unnoticed():
+    def run(width):
+        stack = keras.Sequential([layers.Embedding(3, width, mask_zero=True), layers.BatchNormalization(axis=1)])
+        return stack(np.array([[1, 2, 0]]), training=True)
+
+    with pytest.raises(ValueError, match="needs the channels last"):
+        run(4)
+    with pytest.warns(KerasishWarning, match="needs the channels last"):
+        run(3)
+
+
 @pytest.mark.parametrize("value", [np.nan, np.inf])
 @pytest.mark.parametrize("method", ["fit", "evaluate"])
 def test_a_bad_target_gets_one_warning_with_its_row_and_column(method, value):

@@ -13,7 +13,6 @@ import threading
 from pathlib import Path
 
 from kerasish._engine.kernels import protocol
-from kerasish._engine.runtime import loader
 
 KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 
@@ -43,6 +42,8 @@ def thread_count() -> int:
 
 class Team:
     def __init__(self, size: int) -> None:
+        from kerasish._engine.runtime import loader  # Not above, as `import kerasish` must not load LLVM.
+
         self.size, self.lock = size, threading.Lock()
         self._words = (ctypes.c_int64 * (protocol.TICKETS + (size + 1) * protocol.LINE))()
         skip = -ctypes.addressof(self._words) % 128

@@ -29,7 +29,7 @@ def without_checks():
 
     with (
         mock.patch.object(Primitive, "__call__", skipping),
-        mock.patch.object(Source, "_has_warned", True),
+        mock.patch.object(Source, "fault", "found already"),
         mock.patch.object(loops, "_warn_if_not_finite", lambda *_: True),
     ):
         yield

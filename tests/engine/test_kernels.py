@@ -28,7 +28,7 @@ def threads(request, monkeypatch):
     monkeypatch.setattr(assembly, "_CHUNK_NANOSECONDS", 1)
 
 
-@given(seeds, sizes | st.just(401), sizes | st.just(700), sizes, st.booleans(), st.booleans())
+@given(seeds, sizes | st.just(401), sizes | st.sampled_from([700, 1511]), sizes, st.booleans(), st.booleans())
 def test_matrix_product(rng, rows, depth, columns, flip_a, flip_b):
     def product(a, b, bias):
         a, b = (shape.move_axis(x, 0, 1) if flip else x for x, flip in [(a, flip_a), (b, flip_b)])

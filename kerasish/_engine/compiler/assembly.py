@@ -21,7 +21,8 @@ from kerasish._engine.runtime.program import Program
 from kerasish._engine.runtime.team import thread_count
 
 _CHUNK_NANOSECONDS = 3000  # Less work than this is not worth handing to another core.
-_CHUNKS_PER_THREAD = 4  # So that a slow thread's share can be taken over.
+_CHUNKS_PER_THREAD = 4  # So that a slow thread's share can be taken over...
+_FINE_NANOSECONDS = 25_000  # ...and four times as many if each still takes this long, so that all end together.
 
 
 @dataclass
@@ -91,7 +92,8 @@ class Assembler:
 
     def chunks_for(self, nanoseconds: float) -> int:
         """How many chunks a step of about that much work should have."""
-        most = min(int(nanoseconds // _CHUNK_NANOSECONDS), self.threads * _CHUNKS_PER_THREAD)
+        usual = self.threads * _CHUNKS_PER_THREAD
+        most = int(max(min(nanoseconds / _CHUNK_NANOSECONDS, usual), min(nanoseconds / _FINE_NANOSECONDS, 4 * usual)))
         return 1 if self.threads == 1 else max(1, most - most % self.threads if most > self.threads else most)
 
     def share(self, units: int, nanoseconds: float) -> tuple[int, int]:

@@ -16,7 +16,6 @@ _ROUNDER = 1.5 * 2**23  # Adding it leaves no bits for a fraction, and the integ
 
 # Coefficients in rising order.
 _EXP_TAIL = (0.5, 0.16666577, 0.0416665546, 0.00836317763, 0.00139261818)  # (e^r - 1 - r) / r², |r| < 0.35
-_TANH_TAIL = (-0.333333289, 0.133327697, -0.0538509096, 0.020997179, -0.00609671416)  # (tanh x - x) / x³ in x²
 _ERF_NEAR = (1.12837917, -0.376126267, 0.112835947, -0.026854212, 0.00518908743, -0.00080168643, 7.87587511e-05)
 _LOG_ERFC = (  # log erfc(1 + t), 0 <= t <= 3
     *(-1.84960551, -2.6389677, -0.843104742, -0.0415757404, 0.010077808),
@@ -96,11 +95,12 @@ def log1p(x: Lanes) -> Lanes:
 
 
 def tanh(x: Lanes) -> Lanes:
-    near = _horner(x * x, _TANH_TAIL).multiply_add(x * x * x, x)
+    """m / (m + 2) with m = e^2x - 1, which keeps its digits near zero."""
     size = abs(x)
     n, f = _split_exp((size > 10).where(10, size) * 2)
-    far = 1 - 2 / (f + 1).multiply_add(_power_of_two(n), 1)
-    return (size < 0.625).where(near, far.intrinsic("copysign", x))
+    scale = _power_of_two(n)
+    m = f.multiply_add(scale, scale - 1)
+    return (m / (m + 2)).intrinsic("copysign", x)
 
 
 def erf(x: Lanes) -> Lanes:

@@ -30,7 +30,7 @@ from kerasish._engine.kernels.target import LANES, PANEL, ROWS
 from kerasish._engine.kernels.tile import ACCUMULATE, BIAS, RELU, tile, transpose_square
 
 _JOB_SIZE = len(JOB)
-_AHEAD = 20  # About as many misses as a core can have under way.
+_LINE = 16  # Floats in a cache line.
 _panel_space = scratch(np.float32, DEPTH_BLOCK * PANEL)
 
 
@@ -69,11 +69,22 @@ def pack(
         _pack_panel(at(packed, number * depth * PANEL), source, depth, columns - column, depth_step, column_step)
 
 
+@helper
+def _stretch(job: Table, k: int, depth: int, a_rows: Table, a_depths: Table) -> tuple[int, int]:
+    """The memory of a job's left operand from depth `k` on, or none if it is mostly gaps."""
+    depth = min(depth, job[9] - k)
+    if depth <= 0 or job[5] <= job[4]:
+        return 0, 0
+    start, end = a_rows[job[4]] + a_depths[k], a_rows[job[5] - 1] + a_depths[k + depth - 1]
+    return job[0] + start, job[0] + (end if end - start <= 2 * depth * (job[5] - job[4]) else start)
+
+
 def contract(
-    chunk: int, jobs: Table, bounds: Table, a: Floats, a_rows: Table, a_depths: Table,
+    chunk: int, jobs: Table, job_count: int, bounds: Table, a: Floats, a_rows: Table, a_depths: Table,
     b: Floats, b_mode: int, depth_step: int, column_step: int,
     c: Floats, c_rows: Table, bias: Floats, has_bias: int, relu: int,
 ) -> None:  # fmt: skip
+    """While they multiply, a panel's first tiles fetch the next panel, and the others the next block of `a`."""
     space = _panel_space()
     epilogue = has_bias * BIAS + relu * RELU
     for number in range(bounds[chunk], bounds[chunk + 1]):
@@ -83,15 +94,20 @@ def contract(
         k, depth_end = job[8], job[9]
         blocks = (depth_end - k + DEPTH_BLOCK - 1) // DEPTH_BLOCK
         for block in range(blocks):
-            depth = (depth_end - k + blocks - block - 1) // (blocks - block)
-            flags = (ACCUMULATE if block or job[10] else 0) + (epilogue if block == blocks - 1 else 0)
+            depth, is_last = (depth_end - k + blocks - block - 1) // (blocks - block), block == blocks - 1
+            flags = (ACCUMULATE if block or job[10] else 0) + (epilogue if is_last else 0)
+            moves_on = is_last and number + 1 < job_count  # The next chunk is usually this thread's too.
+            following = at(job, _JOB_SIZE) if moves_on else job
+            next_k = following[8] if moves_on else k + depth
+            a_fetched, a_end = _stretch(following, next_k, depth, a_rows, a_depths)
+            burst = depth // 8
             for column in range(first_column, column_end, PANEL):
                 columns = min(PANEL, column_end - column)
                 panel, step = at(right, k * depth_step + column * column_step), depth_step
-                # Rows that lie far apart are a miss each, so those of the next panel are asked for between tiles.
-                is_last = column + PANEL >= column_end
-                coming = at(right, (k + depth) * depth_step + first_column) if is_last else at(panel, PANEL)
-                asked = 0 if b_mode == REPACK and column_step == 1 else depth
+                next_panel = at(panel, PANEL * column_step)
+                if column + PANEL >= column_end:
+                    next_panel = at(b, following[1] + next_k * depth_step + following[6] * column_step)
+                b_fetched = 0 if b_mode == REPACK and column_step == 1 else depth
                 if b_mode != PACKED and (b_mode != DIRECT or columns < PANEL):
                     _pack_panel(space, panel, depth, columns, depth_step, column_step)
                     panel, step = space, PANEL
@@ -100,15 +116,48 @@ def contract(
                     rows = row_end - row
                     if rows > ROWS:  # Two half tiles keep the units busier than a whole one and a sliver.
                         rows = ROWS if rows >= 2 * ROWS else (rows + 1) // 2
+                    if b_fetched < depth:
+                        for line in range(b_fetched, min(depth, b_fetched + burst)):
+                            prefetch(next_panel, line * depth_step + PANEL - 1)
+                        b_fetched += burst
+                    else:
+                        for place in range(a_fetched, min(a_end, a_fetched + burst * _LINE), _LINE):
+                            prefetch(a, place)
+                        a_fetched += burst * _LINE
                     tile(
                         rows, columns, depth, left, at(a_rows, row), at(a_depths, k), panel, step,
                         at(out, column), at(c_rows, row), at(terms, column), flags,
                     )  # fmt: skip
                     row += rows
-                    for line in range(asked, min(depth, asked + _AHEAD)):
-                        prefetch(coming, line * depth_step + PANEL - 1)
-                    asked += _AHEAD
             k += depth
+
+
+def vector_panels(
+    chunk: int, per_chunk: int, depth: int, columns: int, a: Floats, a_step: int,
+    b: Floats, c: Floats, bias: Floats, has_bias: int, relu: int,
+) -> None:  # fmt: skip
+    """One row times a packed matrix, `per_chunk` columns in each chunk.
+
+    Memory sets the pace, so two vectors of columns read both halves of the depth at once: four sums, two streams.
+    """
+    half = depth // 2
+    for column in range(chunk * per_chunk, min(columns, (chunk + 1) * per_chunk), 2 * LANES):
+        panel = at(b, column // PANEL * PANEL * depth + column % PANEL)
+        p = q = r = s = splat(0.0)
+        for k in range(half):
+            early, late = splat(a[k * a_step]), splat(a[(k + half) * a_step])
+            p = multiply_add(early, load(panel, k * PANEL, LANES), p)
+            q = multiply_add(early, load(panel, k * PANEL + LANES, LANES), q)
+            r = multiply_add(late, load(panel, (k + half) * PANEL, LANES), r)
+            s = multiply_add(late, load(panel, (k + half) * PANEL + LANES, LANES), s)
+        for k in range(2 * half, depth):
+            p = multiply_add(splat(a[k * a_step]), load(panel, k * PANEL, LANES), p)
+            q = multiply_add(splat(a[k * a_step]), load(panel, k * PANEL + LANES, LANES), q)
+        total, other = p + r, q + s
+        for j in range(column, min(columns, column + 2 * LANES), LANES):
+            total = total + load(bias, j, columns - j) if has_bias else total
+            store(c, j, columns - j, where(total < 0.0, splat(0.0), total) if relu else total)
+            total = other
 
 
 def vector_matrix(

@@ -72,7 +72,8 @@ class Contraction:
         table = assembler.table
         assembler.kernel(
             "products.contract", chunks, flops=2 * work * columns,
-            jobs=table(jobs), bounds=table(np.arange(chunks + 1) * tasks // chunks * jobs.shape[3]),
+            jobs=table(jobs), job_count=tasks * jobs.shape[3],
+            bounds=table(np.arange(chunks + 1) * tasks // chunks * jobs.shape[3]),
             a=self.a, a_rows=table(self.a_rows), a_depths=table(self.a_depths),
             b=b, b_mode=mode, depth_step=steps[0], column_step=steps[1], c=self.c, c_rows=table(self.c_rows),
             bias=self.bias or 0, has_bias=int(self.bias is not None), relu=int(self.relu),
@@ -103,21 +104,24 @@ class Contraction:
         steps = b.strides[0], b.strides[1] if columns > 1 else 1
         if self.packable and (assembler.outlasts(b) or uses > 2):
             size = -(-columns // PANEL) * PANEL * depth
-            return self._packed(assembler, steps), protocol.PACKED, np.arange(len(self.b_starts)) * size, (PANEL, depth)
+            starts = np.arange(len(self.b_starts)) * size
+            return packed(assembler, b, self.b_starts), protocol.PACKED, starts, (PANEL, depth)
         direct = steps[1] == 1 and (rows <= 2 * ROWS or steps[0] <= PANEL or steps[0] * depth <= _IN_PLACE)
         return b, protocol.DIRECT if direct else protocol.REPACK, self.b_starts, steps
 
-    def _packed(self, assembler: Assembler, steps: tuple[int, int]) -> View:
-        def pack() -> View:
-            depth, columns = self.b.shape
-            count = len(self.b_starts) * -(-columns // PANEL)
-            packed = assembler.allocate((count, depth, PANEL), "float32")
-            chunks, per_chunk = assembler.share(count, packed.size * 0.15)
-            assembler.kernel(
-                "products.pack", chunks, packed=packed, b=self.b, starts=assembler.table(self.b_starts),
-                depth=depth, columns=columns, depth_step=steps[0], column_step=steps[1],
-                count=count, per_chunk=per_chunk,
-            )  # fmt: skip
-            return packed
 
-        return assembler.derive(self.b, self.b_starts.tobytes(), pack)
+def packed(assembler: Assembler, b: View, starts: np.ndarray) -> View:
+    """The matrices that lie at `starts` from `b`, as panels."""
+
+    def pack() -> View:
+        depth, columns = b.shape
+        count = len(starts) * -(-columns // PANEL)
+        panels = assembler.allocate((count, depth, PANEL), "float32")
+        chunks, per_chunk = assembler.share(count, panels.size * 0.15)
+        assembler.kernel(
+            "products.pack", chunks, packed=panels, b=b, starts=assembler.table(starts), depth=depth, columns=columns,
+            depth_step=b.strides[0], column_step=b.strides[1] if columns > 1 else 1, count=count, per_chunk=per_chunk,
+        )  # fmt: skip
+        return panels
+
+    return assembler.derive(b, starts.tobytes(), pack)

@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 
 from kerasish._engine.compiler.assembly import Assembler
-from kerasish._engine.compiler.lowering.contraction import Contraction
+from kerasish._engine.compiler.lowering.contraction import Contraction, packed
 from kerasish._engine.compiler.lowering.frame import NO_KERNEL, RULES, Frame, lowers
-from kerasish._engine.compiler.lowering.reductions import has_kernel
+from kerasish._engine.compiler.lowering.reductions import TOTAL, has_kernel, reduce_middle
 from kerasish._engine.compiler.memory import View
 from kerasish._engine.compiler.passes.epilogue import with_epilogue
 from kerasish._engine.compiler.passes.sums import over_rows
 from kerasish._engine.core.graph import Node
 from kerasish._engine.primitives.linalg import matmul
 
-_WIDE = 32  # A single row with this many columns has a kernel of its own.
+_PART_DEPTH, _MOST_PARTS, _PARTIAL_FLOATS = 300, 16, 1 << 20
+_WIDE = 32  # A single row with this many columns, or times a packed matrix, has a kernel of its own.
 
 
 @lowers(with_epilogue)
@@ -29,12 +30,27 @@ def epilogue_of(frame: Frame, node: Node) -> dict[str, Any]:
 
 def _one_row(assembler: Assembler, a: View, b: View, c: View, bias: View | None, relu: bool) -> None:
     chunks = min(assembler.threads, assembler.chunks_for(b.size * 0.04))
-    per_chunk = -(-c.size // (chunks * _WIDE)) * _WIDE
+    per_chunk, b = -(-c.size // (chunks * _WIDE)) * _WIDE, b.arranged(b.shape[-2:], b.strides[-2:])
+    name, layout = "vector_matrix", dict[str, Any](b=b, depth_step=b.strides[0])
+    if assembler.outlasts(b):
+        name, layout = "vector_panels", {"b": packed(assembler, b, np.zeros(1, np.int64))}
     assembler.kernel(
-        "products.vector_matrix", -(-c.size // per_chunk), flops=2 * b.size, per_chunk=per_chunk,
-        depth=a.size, columns=c.size, a=a, a_step=a.strides[-1], b=b, depth_step=b.strides[-2], c=c,
-        bias=bias or 0, has_bias=int(bias is not None), relu=int(relu),
+        f"products.{name}", -(-c.size // per_chunk), flops=2 * b.size, per_chunk=per_chunk,
+        depth=a.size, columns=c.size, a=a, a_step=a.strides[-1], c=c,
+        bias=bias or 0, has_bias=int(bias is not None), relu=int(relu), **layout,
     )  # fmt: skip
+
+
+def _in_parts(assembler: Assembler, a: View, b: View, c: View, parts: int) -> None:
+    """A deep product with a small result, cut by depth. Cut any other way, each chunk would read an operand whole."""
+    cuts = np.arange(parts + 1)[:, None] * a.shape[1] // parts
+    starts, depths, partial = cuts[:-1], np.diff(cuts, axis=0), assembler.allocate((parts, *c.shape), "float32")
+    a, b, number = a.part(1, 0, int(depths.max())), b.part(0, 0, int(depths.max())), np.arange(parts)[:, None]
+    Contraction(
+        a, a.offsets(slice(1)), a.offsets(slice(1, 2)), b, starts[:, 0] * b.strides[0], partial, c.offsets(slice(1)),
+        starts * a.strides[1], number, number * c.size, depth=depths, packable=False,
+    ).emit(assembler)  # fmt: skip
+    reduce_middle(assembler, TOTAL, [partial], (1, parts, c.size), c)
 
 
 @lowers(matmul, over_rows)
@@ -49,8 +65,12 @@ def _product(frame: Frame, node: Node) -> None:
     a, b, epilogue = frame.view(node.inputs[0]), frame.view(node.inputs[1]), epilogue_of(frame, node)
     a = a.transposed((1, 0)) if node.primitive is over_rows else a
     c, adds = frame.result_or_total(node.outputs[0], View.has_contiguous_rows)
-    if c.size == c.shape[-1] >= _WIDE and b.has_contiguous_rows() and not adds:
+    is_wide = c.shape[-1] >= _WIDE and b.has_contiguous_rows()
+    if c.size == c.shape[-1] and not adds and (is_wide or frame.assembler.outlasts(b)):
         return _one_row(frame.assembler, a, b, c, **epilogue)
+    parts = min(a.shape[-1] // _PART_DEPTH, _MOST_PARTS, _PARTIAL_FLOATS // c.size)
+    if node.primitive is over_rows and parts >= 4 and not adds and c.is_contiguous():
+        return _in_parts(frame.assembler, a, b, c, parts)
     a, b = a.broadcast(c.shape[:-2] + a.shape[-2:]), b.broadcast(c.shape[:-2] + b.shape[-2:])
     # With one right-hand matrix, all batch axes are simply more rows.
     batch = slice(-2) if any(b.strides[:-2]) else slice(0)

@@ -30,9 +30,9 @@ def _divisor_near(count: int, wanted: float) -> int:
 class _Bands:
     """The tiles of an output, cut into equal bands: some whole images, or some rows of tiles in one image."""
 
-    def __init__(self, assembler: Assembler, output: View) -> None:
+    def __init__(self, assembler: Assembler, output: View, tiles: float = _TILES) -> None:
         self.assembler, (batch, rows, columns) = assembler, (output.shape[0], *[n // 2 for n in output.shape[1:3]])
-        self.shape = _divisor_near(batch, _TILES / (rows * columns)), _divisor_near(rows, _TILES / columns), columns
+        self.shape = _divisor_near(batch, tiles / (rows * columns)), _divisor_near(rows, tiles / columns), columns
         if self.shape[1] < rows:
             self.shape = (1, *self.shape[1:])
         self.tiles, self.in_an_image = int(np.prod(self.shape)), rows // self.shape[1]
@@ -101,7 +101,8 @@ class _Bands:
 def _forward(frame: Frame, node: Node) -> None:
     x, u = frame.view(node.inputs[0], View.has_contiguous_rows), frame.view(node.inputs[1])
     y, epilogue = frame.result(node.outputs[0], View.has_contiguous_rows), epilogue_of(frame, node)
-    bands = _Bands(frame.assembler, y)
+    for_each_thread = y.size // y.shape[-1] / 4 / frame.assembler.threads  # Here the cut changes no sum's order.
+    bands = _Bands(frame.assembler, y, min(_TILES, max(_TILES / 3, for_each_thread)))
     bands.each(1, lambda at: bands.collect(bands.multiply(bands.spread(at(x), B), u), A.T, at(y), **epilogue))
 
 

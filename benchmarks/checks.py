@@ -1,63 +1,54 @@
-"""What the checks of ids, labels and NaN cost: an epoch with them against one without. It must be under 2%.
+"""What the checks of ids, labels and NaN cost, as a share of an epoch. Those of each step must be under 2%.
 
-Most of them run once in a `fit`, so its first epoch is the worst case, and that is what is measured.
+Each is timed by itself, since the difference of two epochs drowns in noise. Some run once in a `fit`, on all rows.
 """
 
 import statistics
 import sys
 import time
-from contextlib import contextmanager, nullcontext
 from unittest import mock
 
 import kerasish as keras
 from benchmarks.workloads import WORKLOADS
-from kerasish._engine.core.convert import as_tensor
-from kerasish._engine.core.primitive import Primitive
-from kerasish._engine.primitives.index import check_ids
-from kerasish.data.sources import Source
+from kerasish.data import sources
 from kerasish.models import loops
-
-SECONDS = 12  # For each workload.
-
-
-@contextmanager
-def without_checks():
-    apply = Primitive.__call__
-
-    def skipping(primitive, *operands, **params):
-        return as_tensor(operands[0], "int32") if primitive is check_ids else apply(primitive, *operands, **params)
-
-    with (
-        mock.patch.object(Primitive, "__call__", skipping),
-        mock.patch.object(Source, "fault", "found already"),
-        mock.patch.object(loops, "_warn_if_not_finite", lambda *_: True),
-    ):
-        yield
+from kerasish.models.steps import Steps
 
 
-def share(workload):
-    """The median over pairs of epochs, and about how far chance may have moved it."""
-    data = workload.data(workload.batch * workload.steps)
-    model = workload.compiled(keras)
-    sides = [(nullcontext, type(model._steps)()), (without_checks, type(model._steps)())]
+def timed(owner, name, spent):
+    function = getattr(owner, name)
 
-    def epoch(mode, steps):
-        model._steps = steps  # Each side has its own plans, on the same weights at the same addresses.
-        with mode():
-            started = time.perf_counter()
-            model.fit(*data, workload.batch, verbose=0)
-            return time.perf_counter() - started
+    def wrapped(*args):
+        started = time.perf_counter()
+        result = function(*args)
+        spent.append(time.perf_counter() - started)
+        return result
 
-    [epoch(*side) for side in sides]
-    shares, end = [], time.perf_counter() + SECONDS
-    while len(shares) < 9 or time.perf_counter() < end:
-        order = (-1) ** len(shares)
-        checked, bare = [epoch(*side) for side in sides[::order]][::order]
-        shares.append(1 - bare / checked)
-    low, middle, high = statistics.quantiles(shares)
-    return middle, (high - low) * 1.57 / len(shares) ** 0.5
+    return mock.patch.object(owner, name, wrapped)
+
+
+def in_the_plan(model, data):
+    """A check is a fused kernel and the verdict after it. Their times include the clock's own."""
+    steps = keras.profile(model, *data, repeats=9).steps
+    checks = [n for n, step in enumerate(steps) if step.kernel == "all_true"]
+    return sum(steps[n - 1].seconds + steps[n].seconds for n in checks) / sum(step.seconds for step in steps)
+
+
+def shares(workload):
+    """What every epoch pays, and what the first pays besides."""
+    data, model, rounds = workload.data(workload.batch * workload.steps), workload.compiled(keras), []
+    for _ in range(8):
+        always, once = [], []
+        with timed(loops, "_warn_if_not_finite", always), timed(Steps, "check_all_rows", once):
+            with timed(sources, "is_finite", once):
+                started = time.perf_counter()
+                model.fit(*data, workload.batch, verbose=0)
+                seconds = time.perf_counter() - started
+        rounds.append((sum(always) / seconds, sum(once) / seconds))
+    always, once = map(statistics.median, zip(*rounds[1:]))
+    return always + in_the_plan(model, [part[: workload.batch] for part in data]), once
 
 
 if __name__ == "__main__":
     for name in sys.argv[1:] or WORKLOADS:
-        print("{:<12} {:6.1%} ± {:.1%}".format(name, *share(WORKLOADS[name])), flush=True)
+        print("{:<12} {:.2%} of each step, and {:.2%} of the first epoch".format(name, *shares(WORKLOADS[name])))

@@ -29,6 +29,11 @@ def clean(rows: Any, name: str) -> np.ndarray:
     return rows if rows.flags.aligned else rows.copy()
 
 
+def is_finite(array: np.ndarray | None) -> bool:
+    """The extremes tell, in a third of the time that an array of flags takes."""
+    return array is None or array.dtype.kind != "f" or not array.size or -np.inf < array.min() <= array.max() < np.inf
+
+
 def _as_numpy(rows: Any, name: str) -> np.ndarray:
     if hasattr(rows, "toarray"):
         return rows.toarray()

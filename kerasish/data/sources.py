@@ -14,7 +14,7 @@ from kerasish import tree
 from kerasish._cluster import Group
 from kerasish._engine.core.errors import warn
 from kerasish._engine.core.sharding import Shard
-from kerasish.data.columns import Column, arrays_in, clean, is_array
+from kerasish.data.columns import Column, arrays_in, clean, is_array, is_finite
 from kerasish.data.packing import ClassWeights, pack_x_y_sample_weight, unpack_x_y_sample_weight
 from kerasish.data.py_dataset import PyDataset, read_batches
 
@@ -86,7 +86,7 @@ class Source:
     def _look_for_nan(self, batch: Any, rows: Any, place: str = "") -> None:
         for name, part in zip(NAMES, unpack_x_y_sample_weight(batch), strict=True):
             for array in tree.flatten(part):
-                if not self.fault and array is not None and array.dtype.kind == "f" and not np.isfinite(array).all():
+                if not self.fault and not is_finite(array):
                     self.fault = f"{name} holds {self._first_nan(array, name, rows)}{place}. Drop or fill such values."
                     warn(self.fault)
 
@@ -207,7 +207,7 @@ class Arrays(Source):
             data = self.take(rows if order is None else order[rows])
             if self._checked_rows < self.rows and not self.fault:
                 self._checked_rows += count * size
-                if not all(a is None or a.dtype.kind != "f" or np.isfinite(a).all() for a in tree.flatten(data)):
+                if not all(map(is_finite, tree.flatten(data))):
                     for stretch in self._stretches(row_bytes):  # In the user's order, to name the first.
                         self._look_for_nan(self.take(stretch), stretch)
             yield Block(_each(lambda a, n=count: a.reshape(n, len(a) // n, *a.shape[1:]), data), count, shard)  # type: ignore[misc]

@@ -170,20 +170,22 @@ class Steps:
                 arrays = [columns[number].take(rows) for number in numbers]
                 # The plan reads raw memory, and nothing obliges a container to keep one dtype from slice to slice.
                 if [dtypes.NAMES[a.dtype] for a in arrays] == [compiled.traced.graph.inputs[n].dtype for n in numbers]:
-                    _check_batches(plan, arrays, count, columns[0].start + np.r_[rows])
+                    _check_batches(plan, arrays, count, rows, columns[0].start)
 
 
-def _check_batches(plan: Any, arrays: list[np.ndarray], count: int, row_numbers: np.ndarray) -> None:
-    rows = len(row_numbers) // count
+def _check_batches(plan: Any, arrays: list[np.ndarray], count: int, which: Any, first: int) -> None:
+    """`which` is a slice or the numbers of the rows, counted from `first`."""
+    rows = len(arrays[0]) // count
     try:
         plan.run([array.ctypes.data for array in arrays], count)
     except BadIdError as error:
         if count == 1:
-            raise BadIdError(error.message, int(row_numbers[error.row * rows // max(1, error.rows)])) from None
+            raise BadIdError(error.message, first + int(np.r_[which][error.row * rows // max(1, error.rows)])) from None
     else:
         return
+    numbers = np.r_[which]
     for start in range(0, count * rows, rows):
-        _check_batches(plan, [array[start : start + rows] for array in arrays], 1, row_numbers[start : start + rows])
+        _check_batches(plan, [array[start : start + rows] for array in arrays], 1, numbers[start : start + rows], first)
 
 
 def gathered(blocks: Iterator[Any], steps: int | None) -> list[Any]:

@@ -1,6 +1,7 @@
 """Work on weights alone is kept between calls, and is never stale."""
 
 import copy
+import itertools
 import pickle
 import threading
 from unittest import mock
@@ -80,3 +81,25 @@ def test_predictions_catch_up_once_another_thread_has_stopped_training(model):
     while trainer.is_alive():
         model.predict_on_batch(X)
     agrees(model)
+
+
+@pytest.mark.parametrize("use_bias, center, scale", list(itertools.product([False, True], repeat=3)))
+@pytest.mark.parametrize(
+    "product", [layers.Dense, layers.Conv2D, layers.DepthwiseConv2D], ids=lambda kind: kind.__name__
+)
+def test_normalization_is_folded_into_the_product_before_it(product, use_bias, center, scale):
+    sizes = {layers.Dense: [7], layers.Conv2D: [17, 3], layers.DepthwiseConv2D: [3]}[product]
+    stack = [product(*sizes, use_bias=use_bias), layers.BatchNormalization(center=center, scale=scale), layers.ReLU()]
+    model, rng = keras.Sequential([keras.Input(X.shape[1:]), *stack]), np.random.default_rng(1)
+    stack[1].set_weights([rng.uniform(0.5, 2, w.shape) for w in stack[1].weights])
+    agrees(model)
+    assert sum(step.kernel == "fused" for step in keras.profile(model, X, repeats=1).steps) == (
+        product is layers.DepthwiseConv2D
+    )
+
+
+def test_a_value_with_another_reader_is_not_folded_away():
+    w, scale = keras.Variable(X[0, 0].T), keras.Variable(X[0, 0, :, 0])
+    both = keras.function(lambda x: ((y := ops.matmul(x, w) - scale) * scale, y))
+    expected = X @ w.numpy() - scale.numpy()
+    np.testing.assert_allclose(both(X), [expected * scale.numpy(), expected], atol=1e-4)

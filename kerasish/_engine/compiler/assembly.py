@@ -30,6 +30,7 @@ class _Block:
     threads: int
     slot: int = protocol.ARENA  # Where its buffers lie. Those of a fork's part follow the thread's copy of the slots.
     repeats: bool = False
+    was_shared: bool = False  # Whether threads shared its latest step.
     steps: list[Any] = field(default_factory=list)
 
 
@@ -92,8 +93,11 @@ class Assembler:
 
     def chunks_for(self, nanoseconds: float) -> int:
         """How many chunks a step of about that much work should have."""
+        least = _CHUNK_NANOSECONDS / (
+            4 if self._blocks[-1].was_shared else 1
+        )  # Gathering its operands on one core costs too.
         usual = self.threads * _CHUNKS_PER_THREAD
-        most = int(max(min(nanoseconds / _CHUNK_NANOSECONDS, usual), min(nanoseconds / _FINE_NANOSECONDS, 4 * usual)))
+        most = int(max(min(nanoseconds / least, usual), min(nanoseconds / _FINE_NANOSECONDS, 4 * usual)))
         return 1 if self.threads == 1 else max(1, most - most % self.threads if most > self.threads else most)
 
     def share(self, units: int, nanoseconds: float) -> tuple[int, int]:
@@ -107,6 +111,7 @@ class Assembler:
 
     def call(self, address: int, chunks: int, values: Sequence[Value], name: str, flops: int = 0) -> None:
         title = f"{name:<18} {self.title}" + (f"  in {chunks} chunks" if chunks > 1 else "")
+        self._blocks[-1].was_shared = chunks > 1
         self._emit(Step(protocol.CALL, (address, chunks, len(values)), values, title, flops))
 
     def kernel(self, name: str, count_of_chunks: int, /, flops: int = 0, **arguments: Value) -> None:
@@ -186,6 +191,7 @@ class Assembler:
         skip = Step(protocol.JUMP_UNLESS, (protocol.ZERO, 1, after))
         steps = [start, skip, table, Step(TABLE, [word for chunk in chunks for word in chunk]), *steps, after]
         self._emit(Step(None, title=title, steps=steps, forks=True))
+        self._blocks[-1].was_shared = True
 
     # The program.
 

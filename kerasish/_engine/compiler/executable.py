@@ -55,7 +55,8 @@ class Executable:
         self.plan: Plan | None = None
         """The one plan that does everything, if there is one."""
         if not has_strings and not any(map(_needs_python, self._graph.nodes)):
-            self.plan = Plan(optimise(self._graph), state, moving, fixed=fixed)
+            optimised = optimise(self._graph, [graph.inputs[number] for number in fixed or ()])
+            self.plan = Plan(optimised, state, moving, fixed=fixed)
         self._plans: Recent[Plan] = Recent(64)
 
     def run(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:

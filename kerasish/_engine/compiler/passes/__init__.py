@@ -1,11 +1,12 @@
 """The passes in their order. None changes a result beyond rounding, so each can be switched off."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
 from kerasish._engine.compiler.passes.blocks import block_batches
 from kerasish._engine.compiler.passes.epilogue import attach_epilogues
+from kerasish._engine.compiler.passes.folding import fold_scales
 from kerasish._engine.compiler.passes.fuse import fuse
 from kerasish._engine.compiler.passes.hoist import hoist
 from kerasish._engine.compiler.passes.padding import read_from_padded
@@ -15,11 +16,13 @@ from kerasish._engine.compiler.passes.simplify import simplify
 from kerasish._engine.compiler.passes.sums import join_sums
 from kerasish._engine.compiler.passes.winograd import tile_convolutions
 from kerasish._engine.core.graph import Graph
+from kerasish._engine.core.tensor import Tensor
 
-PASSES: dict[str, Callable[[Graph], Graph]] = {
+PASSES: dict[str, Callable[..., Graph]] = {
     "prune": prune,
     "simplify": simplify,
     "hoist": hoist,
+    "folding": fold_scales,
     "epilogue": attach_epilogues,
     "pooling": trim_for_pooling,
     "padding": read_from_padded,
@@ -42,10 +45,24 @@ def without(*names: str) -> Iterator[None]:
         _switched_off.reset(token)
 
 
-def optimise(graph: Graph) -> Graph:
+def optimise(graph: Graph, fixed: Collection[Tensor] = ()) -> Graph:
+    """`fixed` are the inputs that seldom change: variables which the graph only reads."""
     graph = strip(graph)
     loops = ("hoist", *_TIDY) if any(node.subgraphs() for node in graph.nodes) else ()
-    for name in (*_TIDY, *loops, "epilogue", "pooling", "padding", "winograd", "sums", "prune", "fuse", "blocks"):
+    folds = ("folding", "prune") if fixed else ()
+    for name in (
+        *_TIDY,
+        *loops,
+        *folds,
+        "epilogue",
+        "pooling",
+        "padding",
+        "winograd",
+        "sums",
+        "prune",
+        "fuse",
+        "blocks",
+    ):
         if name not in _switched_off.get():
-            graph = PASSES[name](graph)
+            graph = PASSES[name](graph, fixed) if name == "folding" else PASSES[name](graph)
     return graph

@@ -17,12 +17,15 @@ from kerasish._engine.kernels.protocol import POSITION, REPEATS, SLOTS
 from kerasish._engine.runtime import loader, room
 from kerasish._engine.runtime.team import KERNEL, team
 
-_arenas: list[tuple[np.ndarray, int]] = []  # Shared by all programs: one for each thread that ever ran at once.
+# Shared by all programs: one for each thread that ever ran at once. Small ones are kept apart, or else each thread
+# that serves a small model beside a large one would, sooner or later, end up with a large arena.
+_arenas: tuple[list[tuple[np.ndarray, int]], ...] = ([], [])
+_SMALL = 1 << 21
 
 
 def _borrow_arena(size: int) -> tuple[np.ndarray, int]:
     try:
-        arena = _arenas.pop()
+        arena = _arenas[size > _SMALL].pop()
         if len(arena[0]) >= size + 64:
             return arena
         del arena
@@ -40,7 +43,8 @@ def _packer(count: int) -> Callable[..., None]:
 
 
 def release_memory() -> None:
-    _arenas.clear()
+    for pool in _arenas:
+        pool.clear()
 
 
 @dataclass(eq=False)
@@ -60,7 +64,7 @@ class Program:
 
     def lacking(self) -> int:
         """The working memory that a run would add to what the process holds."""
-        return max(0, self.arena_size - max([len(memory) for memory, _ in _arenas], default=0))
+        return max(0, self.arena_size - max([len(memory) for memory, _ in _arenas[True]], default=0))
 
     def run(self, addresses: list[int], repeats: int = 1, kept: int = 0) -> None:
         """Run with `addresses` in the first free slots."""
@@ -83,4 +87,4 @@ class Program:
             if helpers is not None:
                 helpers.shared[protocol.ACTIVE] = 0
                 helpers.lock.release()
-            _arenas.append(arena)
+            _arenas[self.arena_size > _SMALL].append(arena)

@@ -169,7 +169,7 @@ def test_winograd(rng, batch, space, channels, filters, in_blocks):
     with mock.patch.multiple(blocks, _LARGE=1 if in_blocks else 1 << 30, _FEWEST_BLOCKS=2, _GROUPS=5):
         plan = check_plan(with_gradients(convolve), *arrays)
         check_plan(lambda *x: elementwise.relu(convolve(*x)[0]), *arrays)
-    assert "transform" in str(plan) or min(space) < 7
+    assert "transform" in str(plan) or min(space) < 7 or batch < 3
 
 
 def test_winograds_primitives_are_the_convolutions():
@@ -197,6 +197,13 @@ def test_sums_over_rows_in_blocks(rng, batch, steps, width, groups):
     with mock.patch.multiple(blocks, _LARGE=1, _FEWEST_BLOCKS=2, _GROUPS=groups, _BLOCK=64, _USES=1):
         with mock.patch.object(sums, "_WORTH_A_PASS", 1):
             check_plan(with_gradients(network), *arrays, tolerance=1e-4)
+
+
+def test_blocks_keep_no_copies_of_a_wide_layers_gradient():
+    rng = np.random.default_rng(0)
+    x, w = floats(rng, 256, 512), floats(rng, 512, 512)
+    plan = check_plan(with_gradients(lambda x, w: elementwise.tanh(matmul(elementwise.tanh(x), w))), x, w)
+    assert ", 512, 512]" not in str(plan)
 
 
 def test_special_values_travel_as_in_numpy():

@@ -64,5 +64,5 @@ def optimise(graph: Graph, fixed: Collection[Tensor] = ()) -> Graph:
         "blocks",
     ):
         if name not in _switched_off.get():
-            graph = PASSES[name](graph, fixed) if name == "folding" else PASSES[name](graph)
+            graph = PASSES[name](graph, fixed) if name in ("folding", "winograd") else PASSES[name](graph)
     return graph

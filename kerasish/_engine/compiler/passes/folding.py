@@ -5,7 +5,7 @@ That is batch normalization at inference. The new weights are a preparation, and
 
 from collections.abc import Collection, Sequence
 
-from kerasish._engine.compiler.passes.rewrite import rewrite
+from kerasish._engine.compiler.passes.rewrite import derived_from, rewrite
 from kerasish._engine.core.graph import Graph, Node
 from kerasish._engine.core.tensor import Tensor
 from kerasish._engine.primitives.conv import conv
@@ -15,10 +15,7 @@ from kerasish._engine.primitives.shape import reshaped
 
 
 def fold_scales(graph: Graph, fixed_inputs: Collection[Tensor]) -> Graph:
-    fixed, uses = set(fixed_inputs), graph.use_counts()
-    for node in graph.nodes:
-        if node.inputs and all(x in fixed or x.array is not None for x in node.inputs):
-            fixed.update(node.outputs)
+    fixed, uses = derived_from(graph, fixed_inputs), graph.use_counts()
     products: dict[Tensor, tuple[Node, Tensor, Tensor | None]] = {}  # For a value with one reader: weights and bias.
 
     def visit(node: Node, _: list[Node]) -> Sequence[Tensor] | None:

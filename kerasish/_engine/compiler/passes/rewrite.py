@@ -1,6 +1,6 @@
 """What passes share: building new nodes beside old ones, and reaching into bodies."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from kerasish._engine.core import context
@@ -63,3 +63,12 @@ def ancestors(nodes: Sequence[Node], targets: Sequence[Tensor]) -> set[Tensor]:
         if not needed.isdisjoint(node.outputs):
             needed.update(node.inputs)
     return needed
+
+
+def derived_from(graph: Graph, sources: Iterable[Tensor]) -> set[Tensor]:
+    """The sources, and every tensor that needs nothing but them and literals."""
+    found = set(sources)
+    for node in graph.nodes if found else ():
+        if node.inputs and all(x in found or x.array is not None for x in node.inputs):
+            found.update(node.outputs)
+    return found

@@ -19,9 +19,9 @@ from kerasish._engine.primitives.index import check_ids
 from kerasish._engine.primitives.linalg import matmul
 
 _HORIZON = 150  # The search ends after so many nodes that do not join, which keeps the pass linear.
-_FEW_WEIGHTS, _FEW_SUMS = 1 << 15, 1 << 10  # So many cost a block little to read, or to add to...
-_FEWEST_USES = 256  # ...and more are worth reading again only if the batch uses each of them so often.
-_LARGEST_SUM = 1 << 18  # Each group of blocks has its own copy.
+_FEW_WEIGHTS, _FEW_SUMS = 1 << 15, 1 << 10  # So many cost a block little to read, or to add to.
+_MOST_WEIGHTS = 1 << 16  # A wider product has so much arithmetic that it gains nothing from the cache.
+_FEWEST_USES = 1024
 
 
 class Run(NamedTuple):
@@ -40,12 +40,18 @@ def weights_and_uses(node: Node) -> tuple[int, int]:
     return 0, 0
 
 
+def _is_worth_joining(node: Node) -> bool:
+    """Each block reads the weights again, and each group of blocks has its own copy of a sum."""
+    if sums_rows(node):
+        size = node.outputs[0].size
+        return size <= _FEW_SUMS or size <= min(_MOST_WEIGHTS, sum(x.size for x in node.inputs) // 8)
+    weights, uses = weights_and_uses(node)
+    return weights <= (_MOST_WEIGHTS if uses >= _FEWEST_USES else _FEW_WEIGHTS)
+
+
 def rows_for_joining(node: Node, batch: int) -> list[bool] | None:
     has_rows = operands_with_rows(node, batch)
-    if not has_rows or not any(has_rows) or (sums_rows(node) and node.outputs[0].size > _LARGEST_SUM):
-        return None
-    weights, uses = weights_and_uses(node)
-    return has_rows if weights <= (_FEW_SUMS if sums_rows(node) else _FEW_WEIGHTS) or uses >= _FEWEST_USES else None
+    return has_rows if has_rows and any(has_rows) and _is_worth_joining(node) else None
 
 
 def grow(nodes: Sequence[Node], batch: int, updates: set[Node]) -> Run:

@@ -6,13 +6,13 @@ All coefficients are 0, 1 or 1/2, so rounding errors are about those of the dire
 image can come out as NaN.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
 
 from kerasish._engine.compiler.passes.epilogue import with_epilogue
-from kerasish._engine.compiler.passes.rewrite import inside, rewrite
+from kerasish._engine.compiler.passes.rewrite import derived_from, inside, rewrite
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.graph import Graph, Node
 from kerasish._engine.core.primitive import Primitive
@@ -26,7 +26,8 @@ G = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float
 
 _CONVOLUTIONS = conv.conv, conv.conv_input_gradient, conv.conv_filter_gradient
 _FEWEST_CHANNELS = 16  # With fewer, the transforms cost what the products save.
-_FEWEST_TILES = 12  # A transformed filter is larger, and worth reading only for enough tiles.
+_FEWEST_TILES = 12  # A transformed filter is larger, and worth reading only for so many tiles...
+_FEWEST_TILES_ANEW = 48  # ...or for more, if each run must transform it.
 
 
 def _spread(x: Any, matrix: Any) -> Any:
@@ -77,15 +78,17 @@ def _mix_taps(matrix: Any, w: Tensor, taps: Sequence[int]) -> Tensor:
     return shape.reshape(matmul(as_tensor(matrix), flat), shape=(*taps, *w.shape[-2:]))
 
 
-def _pays(filters: Sequence[int], output: Sequence[int], params: dict[str, Any]) -> bool:
+def _pays(filters: Sequence[int], output: Sequence[int], params: dict[str, Any], is_fixed: bool = False) -> bool:
     if filters[:-2] != (3, 3) or (params["strides"], params["dilations"], params["groups"]) != ((1, 1), (1, 1), 1):
         return False
     tiles = -(-output[1] // 2) * -(-output[2] // 2)
     is_full = 4 * tiles <= 1.5 * output[1] * output[2]
-    return min(filters[-2:]) >= _FEWEST_CHANNELS and output[0] * tiles >= _FEWEST_TILES and is_full
+    are_enough = output[0] * tiles >= (_FEWEST_TILES if is_fixed else _FEWEST_TILES_ANEW)
+    return min(filters[-2:]) >= _FEWEST_CHANNELS and are_enough and is_full
 
 
-def tile_convolutions(graph: Graph) -> Graph:
+def tile_convolutions(graph: Graph, fixed_inputs: Collection[Tensor] = ()) -> Graph:
+    fixed = derived_from(graph, fixed_inputs)
     transformed: dict[Tensor, Tensor] = {}
 
     def filters(w: Tensor) -> Tensor:
@@ -100,9 +103,9 @@ def tile_convolutions(graph: Graph) -> Graph:
         (a, b, *bias), (y,) = node.inputs, node.outputs
         if y.dtype != "float32":
             return None
-        if primitive is conv.conv and _pays(b.shape, y.shape, params):
+        if primitive is conv.conv and _pays(b.shape, y.shape, params, b in fixed):
             whole = with_epilogue(_even(a), filters(b), *bias, product=tiled_conv, rectify=params.get("rectify", False))
-        elif primitive is conv.conv_input_gradient and _pays(b.shape, a.shape, params):
+        elif primitive is conv.conv_input_gradient and _pays(b.shape, a.shape, params, b in fixed):
             whole = tiled_input_gradient(_even(a), filters(b))
         elif primitive is conv.conv_filter_gradient and _pays(y.shape, b.shape, params):
             return [_mix_taps(np.kron(G, G).T, tiled_filter_gradient(_even(a), _even(b)), (3, 3))]

@@ -103,10 +103,10 @@ def test_a_fork_while_another_thread_is_planning():
 import signal
 from kerasish._engine.compiler import executable
 optimise, inside, leave = executable.optimise, threading.Event(), threading.Event()
-def slow(graph):
+def slow(*arguments):
     if threading.current_thread().name == "planner":
         inside.set(), leave.wait()
-    return optimise(graph)
+    return optimise(*arguments)
 executable.optimise = slow
 threading.Thread(target=model.predict_on_batch, args=[x[:5]], name="planner").start()
 inside.wait()

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import bisect
 import functools
+import heapq
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -154,15 +156,27 @@ def place_in_arena(lifetimes: Mapping[Buffer, tuple[int, int]]) -> int:
 
     `lifetimes` is in the order of first steps. The lowest gap is usually the one that is still in the cache.
     """
-    taken: list[tuple[int, int, int]] = []  # Start, end and last step, by start.
+    gaps = [(0, sys.maxsize)]  # Start and end, in order. No two touch.
+    living: list[tuple[int, int, int]] = []  # A heap of last step, start and end.
     top = 0
     for buffer, (first, last) in lifetimes.items():
-        taken = [span for span in taken if span[2] >= first]
-        size, start = -(-buffer.size // _ALIGNMENT) * _ALIGNMENT, 0
-        for begin, end, _ in taken:
-            if begin - start >= size:
-                break
-            start = end
+        while living and living[0][0] < first:
+            _free(gaps, *heapq.heappop(living)[1:])
+        size = -(-buffer.size // _ALIGNMENT) * _ALIGNMENT
+        number, (start, end) = next((n, gap) for n, gap in enumerate(gaps) if gap[1] - gap[0] >= size)
         buffer.start, top = start, max(top, start + size)
-        bisect.insort(taken, (start, start + size, last))
+        if size:
+            gaps[number : number + 1] = [(start + size, end)] if start + size < end else []
+            heapq.heappush(living, (last, start, start + size))
     return top
+
+
+def _free(gaps: list[tuple[int, int]], start: int, end: int) -> None:
+    """Add a gap, joined with those that it touches. The last gap is endless, so one always follows."""
+    number = bisect.bisect(gaps, (start, end))
+    if gaps[number][0] == end:
+        end = gaps.pop(number)[1]
+    if number and gaps[number - 1][1] == start:
+        number -= 1
+        start = gaps.pop(number)[0]
+    gaps.insert(number, (start, end))

@@ -1,5 +1,6 @@
 """Automatic names (`dense`, `dense_1`) and the scopes that make a variable's path."""
 
+import functools
 import itertools
 import re
 from collections import defaultdict
@@ -13,6 +14,7 @@ _counters: defaultdict[str, Iterator[int]] = defaultdict(itertools.count)
 _scopes: ContextVar[tuple[str, ...]] = ContextVar("kerasish_name_scopes", default=())
 
 
+@functools.lru_cache(1024)
 def snake_case(name: str) -> str:
     """`Conv2DTranspose` as `conv2d_transpose`, and `GRUCell` as `gru_cell`."""
     return re.sub(r"(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", re.sub(r"\W", "", name)).lower()

@@ -17,7 +17,7 @@ from benchmarks.contenders import CONTENDERS
 from benchmarks.workloads import WORKLOADS
 
 COLUMNS = {"train": "ms a step", "row": "ms, one row", "batch": "ms, one batch"}
-# The machine's limit is a large product in NumPy's BLAS. It moves, and so is measured after each workload.
+# The machine's limit is a large product in NumPy's BLAS. It moves, so the better of before and after counts.
 LIMIT = """
 import time, numpy as np
 a, times = np.ones((2048, 2048), "float32"), []
@@ -25,6 +25,10 @@ for _ in range(5):
     started = time.perf_counter(); a @ a; times.append(time.perf_counter() - started)
 print(2 * 2048**3 / min(times) / 1e9)
 """
+
+
+def limit_now():
+    return float(subprocess.check_output([sys.executable, "-c", LIMIT]))
 
 
 def compare(workload, pythons, rounds):
@@ -85,9 +89,8 @@ def main():
     pythons = {"kerasish": sys.executable, **dict.fromkeys(options.peers, options.peers_python)}
     speed_ups = {}
     for workload in options.workloads:
-        found = compare(workload, pythons, options.rounds)
-        limit = float(subprocess.check_output([sys.executable, "-c", LIMIT]))
-        speed_ups[workload] = report(workload, found, limit)
+        before, found = limit_now(), compare(workload, pythons, options.rounds)
+        speed_ups[workload] = report(workload, found, max(before, limit_now()))
     if training := [found["train"] for found in speed_ups.values() if "train" in found]:
         print(f"\nTraining's speed-up as a geometric mean: {statistics.geometric_mean(training):.2f}x")
     if options.chart:

@@ -15,7 +15,7 @@ import numpy as np
 import kerasish as keras
 from benchmarks.workloads import WORKLOADS
 
-ROUNDS, HOSTS = 15, (8, 64)
+ROUNDS, HOSTS = 45, (8, 64)
 # Assumed, not measured: seconds for one message, and bytes a second.
 NETWORKS = {"1 Gb Ethernet": (100e-6, 0.11e9), "10 Gb Ethernet": (30e-6, 1.1e9), "100 Gb InfiniBand": (2e-6, 11e9)}
 
@@ -34,16 +34,22 @@ def timer(workload, batch):
 
 
 def two_ranks(name):
-    """Epochs on rank 0 alone, while rank 1 sleeps, take turns with epochs on both. The first round warms up."""
+    """Epochs on rank 0 alone, while rank 1 sleeps, take turns with epochs on both. The first round warms up.
+
+    The control shows what the machine allows: both train on half a batch, exchange nothing, and the slower counts.
+    """
     parallel, workload, rounds = keras.distribution.DataParallel(), WORKLOADS[name], []
     keras.distribution.set_distribution(parallel)
     group, single, shared = parallel._group, timer(workload, workload.batch), timer(workload, workload.batch)
+    half = timer(workload, workload.batch // 2)
     for _ in range(1 + ROUNDS):
         with keras.distribution.alone():
             one = 0 if parallel.rank else single()
         group.gather(None, "the next round")
-        sent = group.bytes_sent
-        rounds.append([one, shared(), (group.bytes_sent - sent) / workload.steps])
+        with keras.distribution.alone():
+            own = half()
+        control, sent = max(group.gather(own, "the control")), group.bytes_sent
+        rounds.append([one, shared(), control, (group.bytes_sent - sent) / workload.steps])
     if not parallel.rank:
         np.savetxt(sys.stdout, rounds[1:])
 
@@ -58,11 +64,12 @@ def main(name="convnet"):
     command = [mpiexec or "mpiexec", "-n", "2", sys.executable, "-m", "benchmarks.distributed", "--ranks", name]
     printed = subprocess.check_output(command, env={**os.environ, "KERASISH_NUM_THREADS": "1"}, text=True, timeout=900)
     workload, rounds = WORKLOADS[name], np.loadtxt(printed.splitlines())
-    (one, two, size), ratios, batch = np.median(rounds, 0), rounds[:, 0] / rounds[:, 1], workload.batch
+    (one, two, _, size), ratios, batch = np.median(rounds, 0), rounds[:, 0] / rounds[:, 1], workload.batch
     print(f"{name}, batch {batch}, one thread a rank: {one * 1e3:.2f} ms a step on one rank, {two * 1e3:.2f} ms on two")
     print(
         f"speed-up: {np.median(ratios):.2f}x, the median of {ROUNDS} rounds ({ratios.min():.2f} to {ratios.max():.2f})"
     )
+    print(f"the control, two processes that exchange nothing: {np.median(rounds[:, 0] / rounds[:, 2]):.2f}x")
     print(f"bytes a step from each rank: {size:,.0f}")
 
     whole = batch * HOSTS[0]

@@ -7,12 +7,13 @@ import subprocess
 import sys
 import threading
 import time
+import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 import kerasish as keras
-from benchmarks.contenders import median_seconds
 from benchmarks.workloads import WORKLOADS
 
 TRAINING = """
@@ -23,7 +24,7 @@ model, data = workload.compiled(kerasish), workload.data(workload.batch * worklo
 model.fit(*data, workload.batch, verbose=0)
 print(flush=True), input()
 started, epochs = time.perf_counter(), 0
-while time.perf_counter() < started + 3:
+while time.perf_counter() < started + 1.5:
     epochs += len(model.fit(*data, workload.batch, verbose=0).epoch)
 print((time.perf_counter() - started) / epochs)
 """
@@ -62,11 +63,11 @@ def validation():
         workload = WORKLOADS[name]
         model, (x, y) = workload.compiled(keras), workload.data(workload.batch * workload.steps)
         eighth = x[: len(x) // 8], y[: len(x) // 8]
-        alone, with_eighth, with_all = (
-            median_seconds(lambda: model.fit(x, y, workload.batch, verbose=0, validation_data=held), 2)  # noqa: B023
-            for held in (None, eighth, (x, y))
-        )
-        added = f"{with_eighth / alone - 1:.1%} for an eighth of the rows, {with_all / alone - 1:.1%} for as many"
+        fit = partial(model.fit, x, y, workload.batch, verbose=0)
+        fits = [partial(fit, validation_data=held) for held in (None, eighth, (x, y))]
+        rounds = np.array([[timeit.timeit(each, number=1) for each in fits] for _ in range(26)][1:])
+        _, with_eighth, with_all = np.median(rounds / rounds[:, :1], axis=0)
+        added = f"{with_eighth - 1:.1%} for an eighth of the rows, {with_all - 1:.1%} for as many"
         print(f"validation adds to an epoch of {name}: {added}", flush=True)
 
 
@@ -95,7 +96,8 @@ def sharing():
         return max(float(job.communicate()[0]) for job in jobs)
 
     for name in ("tabular", "mlp", "convnet", "gru"):
-        print(f"two trainings of {name} at once: each {epochs(name, 2) / epochs(name, 1):.2f}x as long", flush=True)
+        ratio = np.median([epochs(name, 2) / epochs(name, 1) for _ in range(5)])
+        print(f"two trainings of {name} at once: each {ratio:.2f}x as long", flush=True)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kerasish._engine.compiler import assembly
@@ -36,6 +36,15 @@ def test_matrix_product(rng, rows, depth, columns, flip_a, flip_b):
 
     a, b = floats(rng, rows, depth), floats(rng, depth, columns)
     check_plan(product, a.T if flip_a else a, b.T if flip_b else b, floats(rng, columns))
+
+
+@settings(max_examples=12)
+@given(seeds, sizes | st.just(509), sizes | st.just(331), st.sampled_from([256, 267]), st.sampled_from([1, -1]))
+def test_product_of_a_transposed_operand_with_a_crowded_stride(rng, rows, depth, columns, step):
+    def product(wide, b):
+        return matmul(shape.move_axis(wide[::step, 3 : 3 + rows], 0, 1), b)
+
+    check_plan(product, floats(rng, depth, 512), floats(rng, depth, columns))
 
 
 @given(

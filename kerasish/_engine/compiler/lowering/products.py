@@ -8,7 +8,7 @@ from kerasish._engine.compiler.assembly import Assembler
 from kerasish._engine.compiler.lowering.contraction import Contraction, packed
 from kerasish._engine.compiler.lowering.frame import NO_KERNEL, RULES, Frame, lowers
 from kerasish._engine.compiler.lowering.reductions import TOTAL, has_kernel, reduce_middle
-from kerasish._engine.compiler.memory import View
+from kerasish._engine.compiler.memory import View, grid
 from kerasish._engine.compiler.passes.epilogue import with_epilogue
 from kerasish._engine.compiler.passes.sums import over_rows
 from kerasish._engine.core.graph import Node
@@ -16,6 +16,8 @@ from kerasish._engine.primitives.linalg import matmul
 
 _PART_DEPTH, _MOST_PARTS, _PARTIAL_FLOATS = 300, 16, 1 << 20
 _WIDE = 32  # A single row with this many columns, or times a packed matrix, has a kernel of its own.
+_CROWDED = 512  # Lines that lie a multiple of so many floats apart compete for two sets of the first-level cache.
+_WORTH_PACKING = 256  # Columns, each panel of which reads the left operand again.
 
 
 @lowers(with_epilogue)
@@ -53,6 +55,14 @@ def _in_parts(assembler: Assembler, a: View, b: View, c: View, parts: int) -> No
     reduce_middle(assembler, TOTAL, [partial], (1, parts, c.size), c)
 
 
+def _left_operand(assembler: Assembler, a: View, rows: slice, columns: int) -> tuple[View, np.ndarray, np.ndarray]:
+    """It and its tables of rows and depths. A transposed one is packed if its depths would evict each other."""
+    if a.strides[:-1] != (1,) or not a.strides[1] or a.strides[1] % _CROWDED or columns < _WORTH_PACKING:
+        return a, a.offsets(rows), a.offsets(slice(-1, None))
+    panels = packed(assembler, a.transposed((1, 0)), np.zeros(1, np.int64))
+    return panels, grid(panels.shape[::2], panels.strides[::2])[: a.shape[0]], panels.offsets(slice(1, 2))
+
+
 @lowers(matmul, over_rows)
 def _matmul(frame: Frame, node: Node) -> Any:
     if not has_kernel(node):
@@ -77,7 +87,7 @@ def _product(frame: Frame, node: Node) -> None:
     rows = slice(batch.stop, -1)
     b_starts, b_number = np.unique(b.offsets(batch), return_inverse=True)
     Contraction(
-        a, a.offsets(rows), a.offsets(slice(-1, None)), b.arranged(b.shape[-2:], b.strides[-2:]), b_starts,
+        *_left_operand(frame.assembler, a, rows, c.shape[-1]), b.arranged(b.shape[-2:], b.strides[-2:]), b_starts,
         c, c.offsets(rows), a.offsets(batch)[:, None], b_number[:, None], c.offsets(batch)[:, None],
         accumulate=int(adds), **epilogue,
     ).emit(frame.assembler)  # fmt: skip

@@ -12,6 +12,7 @@ from kerasish._engine.compiler.concrete import Compiled
 from kerasish._engine.compiler.passes import blocks, optimise, sums
 from kerasish._engine.core.convert import as_tensor
 from kerasish._engine.core.primitive import interpret
+from kerasish._engine.kernels.target import LANES, PANEL, ROWS
 from kerasish._engine.primitives import conv, elementwise, index, reduce, shape
 from kerasish._engine.primitives.linalg import matmul
 from tests.engine.harness import check_plan, floats, with_gradients
@@ -36,6 +37,14 @@ def test_matrix_product(rng, rows, depth, columns, flip_a, flip_b):
 
     a, b = floats(rng, rows, depth), floats(rng, depth, columns)
     check_plan(product, a.T if flip_a else a, b.T if flip_b else b, floats(rng, columns))
+
+
+@pytest.mark.parametrize("columns", [width + more for width in range(LANES, PANEL + 1, LANES) for more in (-1, 0, 1)])
+def test_every_shape_of_tile(columns):
+    rng = np.random.default_rng(columns)
+    for rows in range(1, ROWS + 2):
+        operands = floats(rng, rows, 9), floats(rng, 9, columns), floats(rng, columns)
+        check_plan(lambda a, b, bias: elementwise.relu(matmul(a, b) + bias), *operands)
 
 
 @settings(max_examples=12)

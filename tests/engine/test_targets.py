@@ -10,6 +10,7 @@ import pytest
 
 TARGETS = {
     "sse2": {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": "+sse2"},
+    "avx": {"KERASISH_TILE": "avx"},
     "avx512": {"KERASISH_TILE": "avx512"},
     "neon": {"KERASISH_TILE": "neon"},
 }

@@ -2,8 +2,8 @@
 
 `contract` computes every matrix product and all three products of a convolution. The planner describes
 the operands with tables of offsets and cuts the work into jobs (`protocol.JOB`); a chunk is a run of jobs.
-Within a job the order is depth block, panel of columns, tile of rows: the panel stays in the first-level
-cache while the rows stream past it.
+Within a job the order is depth block, panel of columns, tile of rows: the panel stays in the cache while
+the rows stream past it.
 
 A packed matrix is a list of panels, each `depth x PANEL` with zeros beyond the last column.
 """

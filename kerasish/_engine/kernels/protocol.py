@@ -30,7 +30,7 @@ TICKETS = 3 * LINE  # For each thread, a line with the chunks still waiting for 
 
 # A job of the `contract` kernel is a row of these.
 JOB = ("a", "b", "c", "bias", "row", "row_end", "column", "column_end", "depth", "depth_end", "accumulate")
-DEPTH_BLOCK = 320  # A packed panel of this depth stays in the first-level cache.
+DEPTH_BLOCK = 320  # A packed panel of this depth stays in the first-level cache, or with AVX-512 in the second.
 DIRECT, PACKED, REPACK = range(3)  # How `contract` reads its right operand.
 
 SUM, MAX, MIN = range(3)

@@ -18,7 +18,7 @@ FEATURES = os.environ.get("NUMBA_CPU_FEATURES", "" if CPU == "generic" else _hos
 IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 
 # Floats in a vector, then the tile's rows and vectors. Its accumulators leave a few registers for operands.
-TILES = {"avx512": (16, 8, 2), "avx": (8, 6, 2), "sse": (4, 6, 2), "neon": (4, 6, 4)}
+TILES = {"avx512": (16, 6, 4), "avx": (8, 6, 2), "sse": (4, 6, 2), "neon": (4, 6, 4)}
 
 
 def _family() -> str:

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 
 from kerasish._engine.kernels.lanes import I64, Lanes
 from kerasish._engine.kernels.loops import cell, counted
-from kerasish._engine.kernels.target import LANES, PANEL, ROWS, VECTORS
+from kerasish._engine.kernels.target import LANES, ROWS, VECTORS
 
 ACCUMULATE, BIAS, RELU = 1, 2, 4
 _UNROLL = 4  # Where a core's other hardware thread is busy, as in clouds, each instruction counts.
@@ -84,7 +84,7 @@ def tile(
 ) -> Any:  # fmt: skip
     """`b` must have `PANEL` readable columns, even if fewer are wanted.
 
-    There is a loop for each number of rows, whole or one vector wide. Edges spill their sums and share one epilogue.
+    There is a loop for each number of rows and of vectors. Edges spill their sums and share one epilogue.
     """
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> None:
@@ -96,17 +96,17 @@ def tile(
         with builder.goto_entry_block():
             spilled = builder.alloca(ir.VectorType(ir.FloatType(), LANES), ROWS * VECTORS)
         edge, done = builder.append_basic_block(), builder.append_basic_block()
-        is_narrow = builder.icmp_signed("<=", columns, I64(LANES))
-        cases = builder.switch(builder.select(is_narrow, builder.neg(rows), rows), done)
-        for count, vectors in itertools.product(range(1, ROWS + 1), (1, VECTORS)):
+        last_vector = builder.udiv(builder.sub(columns, I64(1)), I64(LANES))
+        cases = builder.switch(builder.add(builder.mul(last_vector, I64(ROWS)), rows), done)
+        for count, vectors in itertools.product(range(1, ROWS + 1), range(1, VECTORS + 1)):
             block = builder.append_basic_block()
-            cases.add_case(I64(count if vectors > 1 else -count), block)
+            cases.add_case(I64((vectors - 1) * ROWS + count), block)
             builder.position_at_end(block)
             sums = _multiply(builder, count, vectors, a, a_rows, a_depths, depth, b, b_step)
             numbered = [(i, j, total) for i, row in enumerate(sums) for j, total in enumerate(row)]
             if vectors > 1:
-                with builder.if_then(builder.icmp_signed("==", columns, I64(PANEL)), likely=True):
-                    terms = [builder.gep(bias, [I64(j * LANES)]) for j in range(VECTORS)]
+                with builder.if_then(builder.icmp_signed("==", columns, I64(vectors * LANES)), likely=True):
+                    terms = [builder.gep(bias, [I64(j * LANES)]) for j in range(vectors)]
                     _finish(
                         builder, [(total, place(I64(i), I64(j * LANES)), terms[j]) for i, j, total in numbered], flags
                     )

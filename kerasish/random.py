@@ -39,6 +39,7 @@ from kerasish._engine import (
     host_call,
     insert_axis,
     iota,
+    is_dynamic,
     may_equal,
     move_axis,
     row,
@@ -158,7 +159,7 @@ def _as_shape(shape: Any) -> Shape:
     sizes = (shape,) if isinstance(shape, numbers.Integral | SymbolicDim) else tuple(shape)
     if any(size is None for size in sizes):
         raise ValueError(f"A random tensor needs a known shape, got {sizes}. Take sizes from ops.shape(x).")
-    return tuple(size if isinstance(size, SymbolicDim) else operator.index(size) for size in sizes)
+    return tuple(size if isinstance(size, SymbolicDim) or is_dynamic(size) else operator.index(size) for size in sizes)
 
 
 def _bits32(key: Tensor, shape: Shape, stream: int = 0) -> Tensor:
@@ -318,7 +319,7 @@ def dropout(inputs: Any, rate: Any, noise_shape: Any = None, seed: Seed = None) 
 def deferred_draw(shape: Shape, seed: Seed) -> tuple[Tensor, Tensor]:
     """For a kernel that makes a draw of `shape` itself: its key, and the position of the first element of each row."""
     rows, *rest = shape
-    starts = as_tensor(iota(shape=(rows, *[1] * len(rest))), "uint32") * np.uint32(math.prod(rest) % 2**32)
+    starts = as_tensor(iota(shape=(rows, *[1] * len(rest))), "uint32") * as_tensor(math.prod(rest) % 2**32, "uint32")
     positions = strategy.current().offset_draw(broadcast_to(starts, shape=shape))
     return _next_key(seed), positions[(slice(None), *[0] * len(rest))]
 

@@ -13,10 +13,12 @@ from kerasish._engine.compiler.passes.prune import prune, strip
 from kerasish._engine.compiler.passes.simplify import simplify
 from kerasish._engine.compiler.rewrite import rewriting
 from kerasish._engine.compiler.standalone import FixedFunction, NeedsPythonError, ObjectFile, compile_object
+from kerasish._engine.compiler.templates import Templates
 from kerasish._engine.compiler.trace_cache import TraceCache
 from kerasish._engine.ir import context, dtypes, hooks
 from kerasish._engine.ir.convert import as_tensor, cast
 from kerasish._engine.ir.dtypes import NUMPY, is_float, standardize_dtype
+from kerasish._engine.ir.dynamic import is_dynamic
 from kerasish._engine.ir.graph import Graph, Node
 from kerasish._engine.ir.indexed_slices import IndexedSlices
 from kerasish._engine.ir.operand import Concrete, Operand
@@ -77,6 +79,7 @@ __all__ = [
     "Shape",
     "Spec",
     "SymbolicDim",
+    "Templates",
     "Tensor",
     "TensorSpec",
     "TraceCache",
@@ -109,6 +112,7 @@ __all__ = [
     "insert_axis",
     "iota",
     "is_builtin_value",
+    "is_dynamic",
     "is_float",
     "is_known",
     "kernel_cache",

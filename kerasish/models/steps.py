@@ -10,12 +10,14 @@ from typing import Any
 import numpy as np
 
 from kerasish._base import config, strategy, tree
+from kerasish._base.authorship import holds_only_builtin_code
 from kerasish._base.errors import TracingError, warn
 from kerasish._base.interrupts import uninterrupted
 from kerasish._base.pickling import Picklable
 from kerasish._engine import (
     Compiled,
     Spec,
+    Templates,
     Tensor,
     TraceCache,
     as_tensor,
@@ -85,6 +87,7 @@ class Steps(Picklable):
 
     def __init__(self) -> None:
         self._traces: TraceCache[TracedStep] = TraceCache()
+        self._templates: Templates[TracedStep] = Templates()
         self._has_warned = False
 
     def __getstate__(self) -> dict[str, Any]:
@@ -105,13 +108,25 @@ class Steps(Picklable):
 
         traced = self._traces.find(key)
         if traced is None:
-            trace = partial(TracedStep, model, method, _skeleton(data))
-            traced = strategy.current().trace_step(trace, _batch_specs(data, stacked), shard)
+            traced = self._new_trace(model, method, _skeleton(data), _batch_specs(data, stacked), shard)
             if traced.failure and not self._has_warned:
                 self._has_warned = True
                 warn(traced.failure)
             self._traces.add(key, traced, owner=model._title)
         return traced
+
+    def _new_trace(self, model: Any, method: str, skeleton: Any, specs: list[Spec], shard: Hashable) -> TracedStep:
+        """Specialize an earlier trace if one fits, and otherwise run the step's Python."""
+        trace = partial(TracedStep, model, method, skeleton)
+        specialized = None
+        if strategy.current() is strategy.SINGLE_PROCESS:
+            specialized = self._templates.specialized(
+                mode=(method, tree.outline(skeleton, exact=True), *tree.flatten(skeleton)),
+                specs=specs,
+                trace=partial(trace, scope=nullcontext),
+                is_allowed=partial(holds_only_builtin_code, model),  # A user's own code must see plain ints.
+            )
+        return specialized or strategy.current().trace_step(trace, specs, shard)
 
     def run(self, model: Any, method: str, data: Any, steps: int | None = None, shard: Hashable = None) -> Any:
         """Take a step, and return its results as arrays. With `steps`, the data and the results are stacked."""

@@ -9,6 +9,7 @@ import numpy as np
 from kerasish._base.errors import TracingError
 from kerasish._engine.ir import dtypes
 from kerasish._engine.ir.convert import as_tensor, promote
+from kerasish._engine.ir.dynamic import DynamicSize, is_dynamic
 from kerasish._engine.ir.operand import Concrete
 from kerasish._engine.ir.shapes import Dim, Shape, SymbolicDim
 from kerasish._engine.ir.tensor import Tensor
@@ -38,7 +39,7 @@ def promote_to_float(*values: Any) -> list[Tensor]:
     operand_dtypes = set()
     for value in values:
         # A Python number or a size has no dtype of its own, and adapts to the others.
-        if not (type(value) is int or isinstance(value, (float, SymbolicDim))):
+        if not (type(value) in (int, DynamicSize, SymbolicDim) or isinstance(value, float)):
             value = as_tensor(value)
             operand_dtypes.add(value.dtype)
         operands.append(value)
@@ -91,7 +92,7 @@ def as_size(value: Any) -> Dim:
             "A size cannot be None. Write -1 in a reshape, or use ops.shape(x) inside a layer's call, where every "
             "size has a value."
         )
-    return value if isinstance(value, SymbolicDim) else as_integer(value, "A size")
+    return value if isinstance(value, SymbolicDim) or is_dynamic(value) else as_integer(value, "A size")
 
 
 def as_shape(value: Any) -> Shape:

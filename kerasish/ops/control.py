@@ -9,6 +9,7 @@ from kerasish._base.errors import user_line
 from kerasish._engine.ir import context
 from kerasish._engine.ir.convert import as_tensor
 from kerasish._engine.ir.dtypes import is_integer
+from kerasish._engine.ir.dynamic import DynamicSize
 from kerasish._engine.ir.operand import Operand
 from kerasish._engine.ir.shapes import Dim, is_known, may_equal, may_match, with_nones
 from kerasish._engine.ir.tensor import Tensor
@@ -39,7 +40,7 @@ def _as_tensors(structure: Any) -> Any:
 
 
 def _is_python_number(value: Any) -> bool:
-    return type(value) in (int, float)
+    return type(value) in (int, DynamicSize, float)
 
 
 def _flatten_like(before: Any, after: Any, op_name: str, noun: str) -> list[Tensor]:
@@ -57,7 +58,7 @@ def _flatten_like(before: Any, after: Any, op_name: str, noun: str) -> list[Tens
     for (path, old), new in zip(tree.flatten_with_path(before), tree.flatten(after), strict=True):
         if old is None:
             continue
-        takes_old_dtype = type(new) is int or (type(new) is float and not is_integer(old.dtype))
+        takes_old_dtype = type(new) in (int, DynamicSize) or (type(new) is float and not is_integer(old.dtype))
         tensor = as_tensor(new, old.dtype if takes_old_dtype else None)
         if tensor.dtype != old.dtype or not may_match(tensor.shape, old.shape):
             subscripts = "".join(f"[{key!r}]" for key in path)

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from kerasish._engine.ir.convert import as_tensor, promote
+from kerasish._engine.ir.convert import as_array, as_tensor, constant_from_sizes, promote
 from kerasish._engine.ir.dtypes import is_integer, result_type, standardize_dtype
 from kerasish._engine.ir.operand import Operand
-from kerasish._engine.ir.shapes import SymbolicDim, is_known, larger, with_nones
-from kerasish._engine.ir.tensor import Tensor
+from kerasish._engine.ir.shapes import Dim, SymbolicDim, is_known, larger, with_nones
+from kerasish._engine.ir.tensor import Spec, Tensor
 from kerasish._engine.primitives import elementwise
 from kerasish._engine.primitives import shape as shaping
 from kerasish._engine.primitives.solvers import diagonal_numbers
@@ -110,10 +110,20 @@ def arange(start: Any, stop: Any = None, step: Any = None, dtype: DType = None) 
     start, stop, step = [bound.item() if hasattr(bound, "item") else bound for bound in bounds]
     if step == 0:
         raise ValueError("arange: step cannot be 0.")
-    if is_known(start, stop):
-        return as_tensor(np.arange(start, stop, step), dtype)
-    count = larger(-((start - stop) // step), 0)  # This is (stop - start) / step, rounded up.
-    return as_tensor(shaping.iota(shape=(count,)) * step + start, dtype)
+    if not is_known(start, stop):
+        return as_tensor(shaping.iota(shape=(_range_length(start, stop, step),)) * step + start, dtype)
+    if not all(map(is_integer, bound_dtypes)):
+        return as_tensor(_range_array(start, stop, step, dtype))
+    spec = Spec((_range_length(start, stop, step),), dtype)
+    return constant_from_sizes(_range_array, (start, stop, step, dtype), spec)
+
+
+def _range_length(start: Dim, stop: Dim, step: int) -> Dim:
+    return larger(-((start - stop) // step), 0)  # This is (stop - start) / step, rounded up.
+
+
+def _range_array(start: float, stop: float, step: float, dtype: str) -> np.ndarray:
+    return as_array(np.arange(start, stop, step), dtype)
 
 
 @op

@@ -2,7 +2,6 @@
 
 import builtins
 import math
-import operator
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from kerasish._engine.ir.shapes import Dim, Shape, SymbolicDim, is_known, larger
 from kerasish._engine.ir.tensor import Tensor
 from kerasish._engine.primitives import elementwise, index
 from kerasish._engine.primitives import shape as shaping
-from kerasish.ops.arguments import as_axes, as_axis, as_ids, as_shape
+from kerasish.ops.arguments import as_axes, as_axis, as_ids, as_shape, as_size
 from kerasish.ops.selection import as_rows, gather_axis, move_front_axes, slice_range
 from kerasish.ops.shapes import moveaxis, ravel
 from kerasish.ops.symbolic import op
@@ -40,7 +39,7 @@ def _subscript(entry: Any) -> Any:
     if entry is None or entry is ... or isinstance(entry, builtins.slice | SymbolicDim):
         return entry
     if isinstance(entry, int | np.integer) and not isinstance(entry, bool):
-        return operator.index(entry)
+        return as_size(entry)
     is_empty_list = isinstance(entry, list) and not entry  # It would otherwise become floats.
     entry = as_tensor(entry, "int32" if is_empty_list else None)
     if not is_integer(entry.dtype) and entry.dtype != "bool":

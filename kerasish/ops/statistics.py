@@ -43,6 +43,7 @@ def _quantile(x: Any, q: Any, axis: Axis, method: str, keepdims: bool, *, skip_n
     """The values that lie `q / whole` of the way through the sorted elements."""
     one_of(method, ("linear", "lower", "higher", "midpoint", "nearest"), "method")
     x = as_float(x)
+    q = float(q) if isinstance(q, int) else q  # Even a dynamic size then has a value to check.
     q = as_tensor(q, result_type(x.dtype, "float32"))
     if q.ndim > 1:
         raise ValueError(f"q must be a number or a vector, got shape {with_nones(q.shape)}.")

@@ -2,6 +2,9 @@
 
 from collections import defaultdict
 from functools import reduce
+from itertools import groupby
+from operator import attrgetter
+from typing import NamedTuple
 
 from kerasish._engine.ir.convert import as_tensor
 from kerasish._engine.ir.indexed_slices import IndexedSlices, Patch
@@ -12,8 +15,13 @@ from kerasish._engine.primitives.elementwise import add
 from kerasish._engine.primitives.index import scatter_add
 from kerasish._engine.primitives.shape import concatenate, full, pad
 
-Slabs = dict[tuple[int, int], Tensor]
-"""Patches that are whole along all axes but one, by their start and size along that axis."""
+
+class Slab(NamedTuple):
+    """A patch that is whole along all axes but one, with its start and size along that axis."""
+
+    start: int
+    size: int
+    values: Tensor
 
 
 def add_up(terms: list[Tensor | IndexedSlices | Patch], like: Operand) -> Tensor | IndexedSlices:
@@ -42,7 +50,7 @@ def _patches_as_tensors(patches: list[Patch], like: Operand) -> list[Tensor]:
     concatenation. Padding each of them with zeros would cost the square of their number.
     """
     tensors = []
-    slabs_by_axis: defaultdict[int, Slabs] = defaultdict(dict)
+    slabs_by_axis: defaultdict[int, list[Slab]] = defaultdict(list)
     for patch in patches:
         shape = patch.values.shape
         cut_axes = [axis for axis, size in enumerate(shape) if size != like.shape[axis]]
@@ -51,31 +59,43 @@ def _patches_as_tensors(patches: list[Patch], like: Operand) -> list[Tensor]:
             continue
         axis = cut_axes[0]
         if len(cut_axes) == 1 and is_known(patch.starts[axis], shape[axis], like.shape[axis]):
-            slabs, span = slabs_by_axis[axis], (patch.starts[axis], shape[axis])
-            slabs[span] = add(slabs[span], patch.values) if span in slabs else patch.values
+            slabs_by_axis[axis].append(Slab(patch.starts[axis], shape[axis], patch.values))
         else:
             spans = zip(patch.starts, shape, like.shape, strict=True)
             widths = tuple((start, whole - start - size) for start, size, whole in spans)
             tensors.append(pad(patch.values, widths=widths, value=0))
     for axis, slabs in slabs_by_axis.items():
-        while slabs:
-            tensors.append(_pop_concatenation(slabs, axis, like))
+        remaining = _merged(slabs)
+        while remaining:
+            joined, remaining = _concatenate_slabs(remaining, axis, like)
+            tensors.append(joined)
     return tensors
 
 
-def _pop_concatenation(slabs: Slabs, axis: int, like: Operand) -> Tensor:
-    """Join as many slabs as do not overlap, with zeros in the gaps, and remove them from `slabs`."""
+def _merged(slabs: list[Slab]) -> list[Slab]:
+    """The slabs in the order of their starts, with one sum in place of all that cover the same span."""
+    span_of = attrgetter("start", "size")
+    return [
+        Slab(start, size, values=reduce(add, [slab.values for slab in group]))
+        for (start, size), group in groupby(sorted(slabs, key=span_of), key=span_of)
+    ]
+
+
+def _concatenate_slabs(slabs: list[Slab], axis: int, like: Operand) -> tuple[Tensor, list[Slab]]:
+    """Join as many of the sorted slabs as do not overlap, with zeros in the gaps. Return that, and the other slabs."""
 
     def zeros(size: int) -> Tensor:
         return full((*like.shape[:axis], size, *like.shape[axis + 1 :]), 0, like.dtype)
 
-    pieces, end = [], 0
-    for start, size in sorted(slabs):
-        if start >= end:
-            if start > end:
-                pieces.append(zeros(start - end))
-            pieces.append(slabs.pop((start, size)))
-            end = start + size
+    pieces, overlapping, end = [], [], 0
+    for slab in slabs:
+        if slab.start < end:
+            overlapping.append(slab)
+            continue
+        if slab.start > end:
+            pieces.append(zeros(slab.start - end))
+        pieces.append(slab.values)
+        end = slab.start + slab.size
     if end < like.shape[axis]:
         pieces.append(zeros(like.shape[axis] - end))
-    return concatenate(*pieces, axis=axis)
+    return concatenate(*pieces, axis=axis), overlapping

@@ -5,6 +5,7 @@ The back end is imported when a plan is first needed, because it loads LLVM, whi
 
 from __future__ import annotations
 
+import copy
 import operator
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -20,7 +21,7 @@ from kerasish._engine.compiler.passes.prune import prune, strip
 from kerasish._engine.ir import context
 from kerasish._engine.ir.graph import Graph
 from kerasish._engine.ir.tensor import Spec, Tensor
-from kerasish._engine.ir.tracing import trace
+from kerasish._engine.ir.tracing import Traced, trace
 from kerasish._engine.primitives.index import check_ids
 
 if TYPE_CHECKING:
@@ -64,6 +65,12 @@ class Compiled:
         self._written_storages = [variable._storage for variable in traced.written]
         self._captured = [np.asarray(tensor.array, order="C") for tensor in traced.captured]
         self._captured_addresses = list(map(address_of, self._captured))
+
+    def with_traced(self, traced: Traced) -> Compiled:
+        """The same function, guards and variables, with a graph for other shapes. This one must have no plan yet."""
+        other = copy.copy(self)
+        other.traced = traced
+        return other
 
     def __call__(self, operands: Sequence[Tensor]) -> list[Tensor]:
         """Run natively, or as one step on the active tapes, or as a part of the graph being traced."""

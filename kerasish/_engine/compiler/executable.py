@@ -5,7 +5,7 @@ planned for the shapes that the node really gave.
 """
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from kerasish._engine.compiler.partition import ends_a_plan, needs_python
 from kerasish._engine.compiler.passes import Options, optimize
 from kerasish._engine.compiler.passes.prune import prune, strip
 from kerasish._engine.compiler.plan import Plan
+from kerasish._engine.compiler.specialize import resolve_all, specialize
 from kerasish._engine.ir.graph import Graph, Node
 from kerasish._engine.ir.primitive import wrap_results
 from kerasish._engine.ir.shapes import SymbolicDim, substitute
@@ -77,7 +78,9 @@ class Executable:
 
         def make_plan() -> Plan:
             positions = {tensor: position for position, tensor in enumerate(inputs)}
-            partition = _specialize(Graph(inputs, self._graph.nodes[start:end], outputs), sizes, {})
+            partition = specialize(
+                Graph(inputs, self._graph.nodes[start:end], outputs), partial(substitute, values=sizes)
+            )
             return Plan(optimize(partition), state=[positions[self._graph.inputs[each]] for each in state])
 
         plan = self._partition_plans.get((start, *sizes.values()), make_plan)
@@ -86,36 +89,14 @@ class Executable:
 
 def _run_in_python(node: Node, values: Values, sizes: Sizes) -> None:
     """Add a node's results to `values`, and the sizes that they reveal to `sizes`."""
-    params = {key: _specialize(param, sizes, {}) for key, param in node.params.items()}
+    resolve = partial(substitute, values=sizes)
+    params = {key: resolve_all(param, resolve) for key, param in node.params.items()}
     arrays = node.primitive.run_reference([values.get(tensor, tensor.array) for tensor in node.inputs], params)
     results = wrap_results(arrays, [output.spec for output in node.outputs])
     for output, result in zip(node.outputs, results, strict=True):
         for dimension, size in zip(output.shape, result.shape, strict=True):
             if isinstance(dimension, SymbolicDim):
                 sizes[dimension] = size
-        if _specialize(output.shape, sizes, {}) != result.shape:
+        if resolve_all(output.shape, resolve) != result.shape:
             raise ValueError(f"{node.primitive.name} gave shape {result.shape} in place of {output.shape}.")
         values[output] = result.array.copy()
-
-
-def _specialize(value: Any, sizes: Sizes, copies: dict[Tensor, Tensor]) -> Any:
-    """A copy of a graph, or of any part of one, with numbers in place of its symbolic dimensions."""
-
-    def visit(part: Any) -> Any:
-        return _specialize(part, sizes, copies)
-
-    if isinstance(value, Tensor):
-        is_literal = value.array is not None
-        return value if is_literal else copies.setdefault(value, Tensor(visit(value.shape), value.dtype))
-    if isinstance(value, Graph):
-        return Graph(visit(value.inputs), visit(value.nodes), visit(value.outputs))
-    if isinstance(value, Node):
-        params = {key: visit(param) for key, param in value.params.items()}
-        node = Node(value.primitive, visit(value.inputs), visit(value.outputs), params)
-        # Shape rules took the symbolic dimensions on trust. Kernels must not, so the rules run again.
-        for spec, y in zip(node.primitive.specs(node.inputs, params), node.outputs, strict=True):
-            if spec.shape != y.shape:
-                raise ValueError(f"{node.primitive.name} gives shape {spec.shape}, but was traced to give {y.shape}.")
-        return node
-    is_plain_sequence = isinstance(value, tuple | list) and not hasattr(value, "_fields")
-    return tuple(map(visit, value)) if is_plain_sequence else substitute(value, sizes)

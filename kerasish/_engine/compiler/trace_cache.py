@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Generic, Protocol, TypeVar
 
 from kerasish._base.errors import warn
@@ -59,6 +59,14 @@ class TraceCache(Generic[T]):
         """A trace for `key` that is still valid, if there is one."""
         for entry in self._variants.get(key, ()):
             if entry.guards.first_failure() is None:
+                entry.last_used = next(self._clock)
+                return entry.trace
+        return None
+
+    def find_where(self, key: Hashable, is_suitable: Callable[[T], bool]) -> T | None:
+        """`find`, among the traces that pass a further test."""
+        for entry in self._variants.get(key, ()):
+            if entry.guards.first_failure() is None and is_suitable(entry.trace):
                 entry.last_used = next(self._clock)
                 return entry.trace
         return None

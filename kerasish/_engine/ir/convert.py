@@ -1,5 +1,7 @@
-"""Turns what users pass into tensors. That takes two primitives: a cast, and the value of a symbolic dimension."""
+"""Turns what users pass into tensors. That takes a cast, and primitives for values that depend on sizes."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,6 +9,7 @@ import numpy as np
 from kerasish._base import config
 from kerasish._base.errors import UnknownSizeError
 from kerasish._engine.ir import context, dtypes, hooks
+from kerasish._engine.ir.dynamic import DynamicSize, is_dynamic
 from kerasish._engine.ir.operand import Operand
 from kerasish._engine.ir.primitive import Primitive
 from kerasish._engine.ir.shapes import SymbolicDim
@@ -46,6 +49,29 @@ cast: Primitive = Primitive(
     expression=lambda x, dtype: x.cast(dtype),
 )
 size_value = Primitive("size_value", _size_reference, lambda size: Spec((), "int32"), gradients=[])
+
+
+@dataclass(frozen=True)
+class SizeFunction:
+    """A function that makes an array from its arguments alone, so that it can be called again with other sizes."""
+
+    make: Callable[..., np.ndarray]
+
+
+# It stands for a literal until the graph is specialized, and so never reaches a plan.
+size_constant = Primitive(
+    "size_constant",
+    reference=lambda function, arguments, spec: function.make(*arguments),
+    infer=lambda function, arguments, spec: spec,
+    gradients=[],
+)
+
+
+def constant_from_sizes(make: Callable[..., np.ndarray], arguments: tuple[Any, ...], spec: Spec) -> Tensor:
+    """The constant `make(*arguments)`. If an argument is a dynamic size, each specialization computes its own."""
+    if context.is_tracing() and any(map(is_dynamic, arguments)):
+        return size_constant(function=SizeFunction(make), arguments=arguments, spec=spec)
+    return as_tensor(make(*[int(each) if type(each) is DynamicSize else each for each in arguments]))
 
 
 def as_array(value: Any, dtype: str | None = None) -> np.ndarray:
@@ -109,7 +135,7 @@ def _holds_arrays(value: Any) -> bool:
 
 def _holds_tensors(value: Any) -> bool:
     kinds = set(map(type, value))
-    if any(issubclass(kind, Operand | SymbolicDim) for kind in kinds):
+    if any(issubclass(kind, Operand | SymbolicDim | DynamicSize) for kind in kinds):
         return True
     return bool(kinds & {list, tuple}) and any(_holds_tensors(v) for v in value if isinstance(v, list | tuple))
 
@@ -124,6 +150,8 @@ def as_tensor(value: Any, dtype: Any = None) -> Tensor:
             value = value._as_dense_tensor()
         elif isinstance(value, SymbolicDim):
             value = size_value(size=value)
+        elif type(value) is DynamicSize:
+            return constant_from_sizes(as_array, (value, dtype), Spec((), dtype or "int32"))
         elif isinstance(value, list | tuple) and _holds_tensors(value):
             value = hooks.stack(promote(*value))
         else:
@@ -149,7 +177,7 @@ def promote(*values: Any, at_least: type | None = None) -> list[Tensor]:
     for value in values:
         if isinstance(value, float):
             kinds.append(float)
-        elif type(value) is int or isinstance(value, SymbolicDim):
+        elif type(value) in (int, DynamicSize, SymbolicDim):
             kinds.append(int)
         else:
             value = as_tensor(value)

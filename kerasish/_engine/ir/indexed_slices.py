@@ -8,6 +8,7 @@ from typing import Any
 from kerasish._engine.ir import hooks
 from kerasish._engine.ir.convert import as_tensor
 from kerasish._engine.ir.dtypes import is_integer
+from kerasish._engine.ir.dynamic import is_dynamic
 from kerasish._engine.ir.operand import Concrete
 from kerasish._engine.ir.shapes import Dim, SymbolicDim, may_match
 from kerasish._engine.ir.tensor import Tensor
@@ -24,7 +25,7 @@ class IndexedSlices(Concrete):
         self.values = as_tensor(values)
         self.indices = as_tensor(indices)
         self.dense_shape = self.shape = tuple(
-            size if isinstance(size, SymbolicDim) else int(size) for size in dense_shape
+            size if isinstance(size, SymbolicDim) or is_dynamic(size) else int(size) for size in dense_shape
         )
         self.dtype = self.values.dtype
         if self.indices.ndim != 1 or not is_integer(self.indices.dtype):

@@ -63,14 +63,17 @@ def dropout_scale(rate: float) -> float:
 # Shape rules.
 
 
+def _listed(q: Tensor, k: Tensor, v: Tensor) -> str:
+    return f"{with_nones(q.shape)}, {with_nones(k.shape)} and {with_nones(v.shape)}"
+
+
 def _check(q: Tensor, k: Tensor, v: Tensor, extras: Extras) -> Shape:
     """Return the shape of the scores, if the operands fit together."""
-    shapes = f"{with_nones(q.shape)}, {with_nones(k.shape)} and {with_nones(v.shape)}"
     if not q.ndim == k.ndim == v.ndim == 4 or not q.dtype == k.dtype == v.dtype:
-        raise ValueError(f"Attention needs three (batch, steps, heads, depth) of one dtype, got {shapes}.")
+        raise ValueError(f"Attention needs three (batch, steps, heads, depth) of one dtype, got {_listed(q, k, v)}.")
     batch, queries, heads, depth = q.shape
     if k.shape != (batch, v.shape[1], heads, depth) or k.shape[:3] != v.shape[:3]:
-        raise ValueError(f"The queries, keys and values of attention do not fit together: {shapes}.")
+        raise ValueError(f"The queries, keys and values of attention do not fit together: {_listed(q, k, v)}.")
     scores = (batch, heads, queries, k.shape[1])
     if [x.spec for x in extras.draw] not in ([], [Spec((2,), "uint32"), Spec((batch,), "uint32")]):
         raise ValueError("The dropout of attention needs a key and a position for each example, as uint32.")

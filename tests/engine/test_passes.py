@@ -66,6 +66,11 @@ def pointwise_convolutions(x, w):
     return ops.conv(ops.conv(x, w, strides=2), w)
 
 
+def inverted_residual(x, expand, depthwise, project):
+    expanded = ops.silu(ops.conv(x, expand))
+    return [x + ops.conv(ops.relu6(ops.depthwise_conv(expanded, depthwise, padding="same")), project)]
+
+
 def gated_layers(x, w, scale):
     return ops.matmul(ops.silu(ops.relu6(ops.matmul(x, w) * scale)), w)
 
@@ -125,6 +130,7 @@ PROGRAMS = [
     ("sparse_updates", momentum_on_a_table, [(2048, 32), (2048, 32), (50, 32)]),
     ("fuse", with_gradients(repeated_work), [(3, 5)]),
     ("batch_tiling", with_gradients(attention), [(max(32, thread_count()), 64, 8), (8, 8)]),
+    ("image_tiling", inverted_residual, [(1, 131, 128, 16), (1, 1, 16, 96), (3, 3, 96, 1), (1, 1, 96, 16)]),
 ]
 
 

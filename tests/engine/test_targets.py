@@ -42,7 +42,8 @@ def test_the_main_kernels_with_another_tile():
 def test_kernels_for(target):
     if target == "sse2" and platform.machine().lower() not in ("x86_64", "amd64"):
         pytest.skip("needs an x86 processor")
-    files = [Path(__file__).with_name(f"test_{name}.py") for name in ("kernels", "polynomials", "primitives", "safety")]
+    names = ["kernels", "image_tiling", "polynomials", "primitives", "safety"]
+    files = [Path(__file__).with_name(f"test_{name}.py") for name in names]
     run_tests(TARGETS[target], *files)
 
 

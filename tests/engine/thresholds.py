@@ -7,6 +7,7 @@ from unittest import mock
 # For each module of the compiler, the values that replace its constants.
 _LOW = {
     "passes.distinct_rows": {"_MIN_IDS": 1, "_MIN_WIDTH": 1},
+    "passes.image_tiling": {"_TILE_ELEMENTS": 200, "_MAX_TILES": 6},
     "passes.recompute": {"_MIN_ELEMENTS": 2, "_CACHE_ELEMENTS": 0},
     "passes.row_sums": {"_MIN_ELEMENTS": 1, "_MIN_ROW": 2},
     "passes.sparse_updates": {"_MIN_ELEMENTS": 1, "_MIN_ROWS_PER_ID": 0.01},

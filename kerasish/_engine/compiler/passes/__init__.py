@@ -14,6 +14,7 @@ from kerasish._engine.compiler.passes.epilogue import attach_epilogues
 from kerasish._engine.compiler.passes.folding import fold_scales
 from kerasish._engine.compiler.passes.fuse import fuse
 from kerasish._engine.compiler.passes.hoist import hoist
+from kerasish._engine.compiler.passes.image_tiling import tile_images
 from kerasish._engine.compiler.passes.options import DEFAULTS, Options
 from kerasish._engine.compiler.passes.padding import read_from_padded
 from kerasish._engine.compiler.passes.pointwise import multiply_pointwise
@@ -68,6 +69,7 @@ PIPELINE = [
     Pass("fuse", fuse),
     Pass("sparse_updates", update_sparsely, cleanup=[_PRUNE]),
     Pass("batch_tiling", tile_batches),
+    Pass("image_tiling", tile_images),
 ]
 
 _switched_off: ContextVar[tuple[str, ...]] = ContextVar("kerasish_passes_off", default=())

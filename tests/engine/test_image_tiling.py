@@ -51,6 +51,7 @@ STEPS = [
     lambda x, rng: convolution(padding(x, rng), rng, groups=x.shape[-1]),
     lambda x, rng: ops.relu6(convolution(padding(x, rng), rng, groups=1) + 0.5),
     lambda x, rng: ops.silu(x) * ops.mean(ops.silu(x), axis=tuple(range(1, x.ndim - 1)), keepdims=True),
+    lambda x, rng: ops.sum(x * ops.tanh(x), axis=-2, keepdims=True),
     lambda x, rng: x + ops.conv(ops.relu(x), floats(rng, *[1] * (x.ndim - 2), x.shape[-1], x.shape[-1])),
     lambda x, rng: x + ops.cast(ops.arange(x.size) % 7, "float32").reshape(x.shape),
     lambda x, rng: kerasish.random.dropout(x, 0.25, seed=3),
@@ -122,3 +123,16 @@ def test_a_large_image_needs_less_memory_and_gives_the_same_result():
         whole, whole_bytes = predict()
     assert_matches(tiled, whole, atol=1e-6)
     assert tiled_bytes < whole_bytes / 4
+
+
+def test_a_sum_over_the_rows_is_not_cut_like_its_one_row():
+    """The gate has the shape of the sums, but every row of `steps` reads it."""
+    rng = np.random.default_rng(0)
+
+    def pooled_by_a_gate(steps, w):
+        gate, _ = conv.max_pool(ops.conv(steps, w), window=(steps.shape[1],), strides=(1,))
+        return ops.sum(steps * gate, axis=1)
+
+    with low_thresholds(), optimized_stages() as stages:
+        check_plan(pooled_by_a_gate, floats(rng, 4, 20, 16), floats(rng, 1, 16, 16))
+    assert "row_sum" in str(stages[-1][1])

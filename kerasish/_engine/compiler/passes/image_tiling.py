@@ -6,8 +6,8 @@
                                                    y[the band] = conv(d, project)
 
 `batch_tiling` cannot cut below one image, and the activations of a large image do not fit even in the L3 cache. Windows
-overlap, so each band needs a halo of rows that its neighbour computes too. A chain is made as long as gives the best
-estimate: the time saved on memory, less that of the halos. A batch is first cut into images, which needs no halo.
+overlap, so each band needs a halo of rows that its neighbour computes too. A chain gets the length that saves most: the
+time spent on memory, less that of the halos. A batch is first cut into images, which needs no halo.
 
 The bands run in turn, and threads share each kernel as usual. So the pass only slices operands and concatenates
 results, neither of which copies anything.
@@ -21,7 +21,7 @@ from typing import NamedTuple
 
 from kerasish._engine.codegen import machine
 from kerasish._engine.compiler.memory import ceil_div
-from kerasish._engine.compiler.ops import batch_tile_loop, conv_with_epilogue, fused, has_kernel
+from kerasish._engine.compiler.ops import batch_tile_loop, conv_with_epilogue, fused, has_kernel, row_sums_of
 from kerasish._engine.compiler.passes.options import DEFAULTS, Options
 from kerasish._engine.compiler.rewrite import map_bodies, rewriting
 from kerasish._engine.ir.graph import Graph, Node
@@ -74,7 +74,8 @@ def _can_be_tiled(node: Node) -> bool:
     if node.primitive not in (conv, conv_with_epilogue, max_pool, pad, fused) or not has_kernel(node):
         return False
     first = node.outputs[0]
-    mixes_rows = any(y.shape[:2] != first.shape[:2] for y in node.outputs)
+    # A group's sums run along the last axis but one, which in a sequence holds the rows.
+    mixes_rows = node.primitive is fused and first.ndim == 3 and any(row_sums_of(node.params["group"]))
     adds_images = node.primitive is pad and node.inputs[0].shape[:1] != first.shape[:1]
     return first.ndim >= 3 and first.size > 0 and not mixes_rows and not adds_images
 

@@ -42,8 +42,9 @@ def test_the_main_kernels_with_another_tile():
 def test_kernels_for(target):
     if target == "sse2" and platform.machine().lower() not in ("x86_64", "amd64"):
         pytest.skip("needs an x86 processor")
-    names = ["kernels", "image_tiling", "polynomials", "primitives", "safety"]
-    files = [Path(__file__).with_name(f"test_{name}.py") for name in names]
+    kernels = ["kernels", "attention", "quantized", "polynomials", "primitives", "safety"]
+    passes = ["passes", "image_tiling", "random_networks"]
+    files = [Path(__file__).with_name(f"test_{name}.py") for name in kernels + passes]
     run_tests(TARGETS[target], *files)
 
 

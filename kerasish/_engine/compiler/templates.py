@@ -105,7 +105,13 @@ def with_sizes(specs: Sequence[Spec], sizes: dict[Axis, Any]) -> list[Spec]:
 
 @dataclass
 class _History:
-    """The shapes that one kind of call has had."""
+    """The shapes that a function has met, in one mode and with one set of ranks and dtypes.
+
+    Attributes:
+        first_specs: the shapes that are traced plainly.
+        changed_axes: the axes whose size has differed from that in the first call.
+        unused_templates: how many shapes in a row have found no template that fits.
+    """
 
     first_specs: list[tuple[Spec, ...]] = field(default_factory=list)
     changed_axes: frozenset[Axis] = frozenset()
@@ -144,7 +150,8 @@ class Templates(Generic[T]):
         if tuple(specs) in history.first_specs:
             return None
         axes = sorted(history.changed_axes)
-        key = (mode, *with_sizes(specs, dict.fromkeys(axes)))
+        static_specs = with_sizes(specs, dict.fromkeys(axes))
+        key = (mode, *static_specs)
         try:
             template = self._cache.find_where(key, lambda template: template.fits(specs))
             if template is not None:

@@ -15,7 +15,7 @@ results, neither of which copies anything.
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -108,35 +108,53 @@ def _rows_read(node: Node, rows: range) -> range:
 
 def _best_chain(last: Node, producers: Mapping[Tensor, Node], uses: Counter[Tensor], limit: int) -> Chain:
     """The chain that ends in `last` and saves most time. It is empty if none saves any."""
+    best_chain: Chain = {}
+    best_saving = 0.0
+    for chain in _possible_chains(last, producers, uses, limit):
+        memory_time = _memory_time(last, chain)
+        if memory_time == 0:
+            continue
+        saving = memory_time - _halo_time(last, chain, limit)
+        if saving > best_saving:
+            best_chain, best_saving = chain, saving
+    return best_chain
 
-    def candidates(reader: Node) -> list[Tensor]:
-        """The operands that could join the chain. Those of a fusion group may be small, as they need no halo."""
-        return [
-            x
-            for x in _image_operands(reader)
-            if (x.size > limit or reader.primitive is fused)
-            and x in producers
-            and _can_be_tiled(producers[x])
-            and sum(uses[y] for y in producers[x].outputs) == 1
-        ]
+
+def _possible_chains(
+    last: Node, producers: Mapping[Tensor, Node], uses: Counter[Tensor], limit: int
+) -> Iterator[Chain]:
+    """Ever longer chains that end in `last`, found by following operands to the nodes that compute them."""
+
+    def operands_that_can_join(reader: Node) -> list[Tensor]:
+        joining = []
+        for x in _image_operands(reader):
+            is_worth_tiling = x.size > limit or reader.primitive is fused  # A fusion group adds no halo.
+            if is_worth_tiling and x in producers and _can_be_tiled(producers[x]):
+                reader_count = sum(uses[y] for y in producers[x].outputs)
+                if reader_count == 1:
+                    joining.append(x)
+        return joining
 
     chain: dict[Tensor, Node] = {}
-    best_chain: Chain = {}
-    best_saving = saved_time = 0.0
-    pending = [(last, x) for x in candidates(last)] if _can_be_tiled(last) else []
+    pending = operands_that_can_join(last) if _can_be_tiled(last) else []
     while pending and len(chain) < _MAX_CHAIN:
-        reader, x = pending.pop()
+        x = pending.pop()
         producer = chain[x] = producers[x]
-        operands = candidates(producer)
-        pending += [(producer, operand) for operand in operands]
-        # Even without tiling, a value is written straight into its padding, and a fusion group runs in the tasks of the
-        # product before it. So a chain gains nothing between those, and would lose by starting there.
-        if producer.primitive is not pad and reader.primitive is not fused:
-            saved_time += x.size * machine.MEMORY_ROUND_TRIP
-        may_start_here = producer.primitive not in (pad, fused) or not operands
-        if may_start_here and saved_time and (saving := saved_time - _halo_time(last, chain, limit)) > best_saving:
-            best_chain, best_saving = dict(chain), saving
-    return best_chain
+        operands = operands_that_can_join(producer)
+        pending += operands
+        # A padding or a fusion group is nearly free right after the node before it, so a chain never separates them.
+        if producer.primitive not in (pad, fused) or not operands:
+            yield dict(chain)
+
+
+def _memory_time(last: Node, chain: Chain) -> float:
+    """The nanoseconds that the chain's values spend on their way to main memory and back, if it is not tiled.
+
+    A padded value shares the memory of its operand, and a fusion group reads its operands while they are still cached.
+    """
+    read_by_groups = {x for node in [last, *chain.values()] if node.primitive is fused for x in node.inputs}
+    stored = [x for x, producer in chain.items() if producer.primitive is not pad and x not in read_by_groups]
+    return sum(x.size for x in stored) * machine.MEMORY_ROUND_TRIP
 
 
 def _tiles(last: Node, chain: Chain, limit: int) -> list[list[_Tile]]:

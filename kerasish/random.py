@@ -39,7 +39,7 @@ from kerasish._engine import (
     host_call,
     insert_axis,
     iota,
-    is_dynamic,
+    is_traced_size,
     may_equal,
     move_axis,
     row,
@@ -159,7 +159,7 @@ def _as_shape(shape: Any) -> Shape:
     sizes = (shape,) if isinstance(shape, numbers.Integral | SymbolicDim) else tuple(shape)
     if any(size is None for size in sizes):
         raise ValueError(f"A random tensor needs a known shape, got {sizes}. Take sizes from ops.shape(x).")
-    return tuple(size if isinstance(size, SymbolicDim) or is_dynamic(size) else operator.index(size) for size in sizes)
+    return tuple(size if is_traced_size(size) else operator.index(size) for size in sizes)
 
 
 def _bits32(key: Tensor, shape: Shape, stream: int = 0) -> Tensor:

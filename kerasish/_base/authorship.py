@@ -1,6 +1,16 @@
 """Tells whether an object can run any code but our own."""
 
+from typing import Any
+
+from kerasish._base import tree
 from kerasish._base.pickling import Picklable, is_builtin
+
+
+def is_builtin_value(value: Any) -> bool:
+    """Whether every function and callable object in a nested value is our own. Their attributes are not searched."""
+    if tree.is_nested(value):
+        return all(map(is_builtin_value, value.values() if isinstance(value, dict) else value))
+    return not callable(value) or is_builtin(value)
 
 
 def holds_only_builtin_code(root: object) -> bool:

@@ -6,7 +6,7 @@ Only `ops` looks further in, at the primitives. The engine is private, and free 
 from kerasish._engine.autodiff.cuts import call_differentiably
 from kerasish._engine.autodiff.tape import GradientTape
 from kerasish._engine.compiler.concrete import Compiled
-from kerasish._engine.compiler.eager_plans import NOT_PLANNED, EagerPlans, is_builtin_value, op_by_op
+from kerasish._engine.compiler.eager_plans import NOT_PLANNED, EagerPlans, op_by_op
 from kerasish._engine.compiler.function import TensorSpec, function
 from kerasish._engine.compiler.partition import ends_a_plan, needs_python
 from kerasish._engine.compiler.passes.prune import prune, strip
@@ -18,7 +18,7 @@ from kerasish._engine.compiler.trace_cache import TraceCache
 from kerasish._engine.ir import context, dtypes, hooks
 from kerasish._engine.ir.convert import as_tensor, cast
 from kerasish._engine.ir.dtypes import NUMPY, is_float, standardize_dtype
-from kerasish._engine.ir.dynamic import is_dynamic
+from kerasish._engine.ir.dynamic import is_traced_size
 from kerasish._engine.ir.graph import Graph, Node
 from kerasish._engine.ir.indexed_slices import IndexedSlices
 from kerasish._engine.ir.operand import Concrete, Operand
@@ -111,8 +111,7 @@ __all__ = [
     "in_program_order",
     "insert_axis",
     "iota",
-    "is_builtin_value",
-    "is_dynamic",
+    "is_traced_size",
     "is_float",
     "is_known",
     "kernel_cache",

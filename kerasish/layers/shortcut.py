@@ -7,7 +7,7 @@ built-in layer's attribute, or a function among the arguments of an op in a Func
 from collections.abc import Iterable
 from typing import Any
 
-from kerasish._engine import is_builtin_value
+from kerasish._base.authorship import is_builtin_value
 from kerasish._serialization.registry import is_builtin
 from kerasish.ops.symbolic import Call, Operation
 

@@ -9,7 +9,7 @@ import numpy as np
 from kerasish._base.errors import TracingError
 from kerasish._engine.ir import dtypes
 from kerasish._engine.ir.convert import as_tensor, promote
-from kerasish._engine.ir.dynamic import DynamicSize, is_dynamic
+from kerasish._engine.ir.dynamic import DynamicSize, is_traced_size
 from kerasish._engine.ir.operand import Concrete
 from kerasish._engine.ir.shapes import Dim, Shape, SymbolicDim
 from kerasish._engine.ir.tensor import Tensor
@@ -92,7 +92,7 @@ def as_size(value: Any) -> Dim:
             "A size cannot be None. Write -1 in a reshape, or use ops.shape(x) inside a layer's call, where every "
             "size has a value."
         )
-    return value if isinstance(value, SymbolicDim) or is_dynamic(value) else as_integer(value, "A size")
+    return value if is_traced_size(value) else as_integer(value, "A size")
 
 
 def as_shape(value: Any) -> Shape:

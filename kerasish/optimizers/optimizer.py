@@ -14,6 +14,7 @@ import numpy as np
 
 from kerasish import initializers, ops
 from kerasish._base import naming, reads, strategy, tree
+from kerasish._base.authorship import is_builtin_value
 from kerasish._base.caches import cached_property
 from kerasish._base.errors import warn
 from kerasish._base.integers import is_integer
@@ -28,7 +29,6 @@ from kerasish._engine import (
     Variable,
     as_tensor,
     context,
-    is_builtin_value,
 )
 from kerasish._serialization.config_capture import Configurable, refuse
 from kerasish._serialization.registry import CustomObjects, CustomObjectScope, serialize_keras_object

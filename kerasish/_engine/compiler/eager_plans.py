@@ -13,7 +13,6 @@ from typing import Any
 
 from kerasish._base import config, strategy, tree
 from kerasish._base.errors import TracingError
-from kerasish._base.pickling import is_builtin
 from kerasish._engine.compiler.concrete import Compiled
 from kerasish._engine.compiler.structure import Flattened, Layout, unflatten
 from kerasish._engine.compiler.trace_cache import TraceCache
@@ -40,13 +39,6 @@ def op_by_op() -> Iterator[None]:
         yield
     finally:
         _is_op_by_op.reset(token)
-
-
-def is_builtin_value(value: Any) -> bool:
-    """Whether every function and callable object in a nested value is our own."""
-    if tree.is_nested(value):
-        return all(map(is_builtin_value, value.values() if isinstance(value, dict) else value))
-    return not callable(value) or is_builtin(value)
 
 
 class _PlannedCall:

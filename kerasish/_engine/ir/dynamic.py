@@ -20,6 +20,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kerasish._engine.ir.shapes import SymbolicDim
+
 Operator = Callable[[int, int], int]
 
 
@@ -181,3 +183,8 @@ class DynamicSize:
 def is_dynamic(value: object) -> bool:
     """Whether a value is a dynamic size of a trace that is still being recorded."""
     return isinstance(value, DynamicSize) and not value.trace.finished
+
+
+def is_traced_size(value: object) -> bool:
+    """Whether a value is a symbolic or a dynamic size, which an op must pass on instead of converting it to an int."""
+    return isinstance(value, SymbolicDim) or is_dynamic(value)

@@ -8,9 +8,9 @@ from typing import Any
 from kerasish._engine.ir import hooks
 from kerasish._engine.ir.convert import as_tensor
 from kerasish._engine.ir.dtypes import is_integer
-from kerasish._engine.ir.dynamic import is_dynamic
+from kerasish._engine.ir.dynamic import is_traced_size
 from kerasish._engine.ir.operand import Concrete
-from kerasish._engine.ir.shapes import Dim, SymbolicDim, may_match
+from kerasish._engine.ir.shapes import Dim, may_match
 from kerasish._engine.ir.tensor import Tensor
 
 
@@ -24,9 +24,7 @@ class IndexedSlices(Concrete):
     def __init__(self, values: Any, indices: Any, dense_shape: Any) -> None:
         self.values = as_tensor(values)
         self.indices = as_tensor(indices)
-        self.dense_shape = self.shape = tuple(
-            size if isinstance(size, SymbolicDim) or is_dynamic(size) else int(size) for size in dense_shape
-        )
+        self.dense_shape = self.shape = tuple(size if is_traced_size(size) else int(size) for size in dense_shape)
         self.dtype = self.values.dtype
         if self.indices.ndim != 1 or not is_integer(self.indices.dtype):
             raise ValueError(f"IndexedSlices: indices must be a vector of integers, got {self.indices.spec}.")
